@@ -1,0 +1,8 @@
+# gym-pusht, from Diffusion Policy's human demonstrations: give their zarr with --data.
+env:
+  id: gym_pusht/PushT-v0
+  options:
+    obs_type: state
+policy:
+  horizon: 12
+  execute: 6

@@ -1,0 +1,1 @@
+"""The pipeline and the CLI. Empty of imports, so that `embodied.spec` stays light."""

@@ -1,0 +1,1 @@
+"""One file per method. Their settings are in `embodied.config`, which loads without torch."""

@@ -1,0 +1,40 @@
+"""Consistency distillation to one step, in RL-100's form.
+
+From the same noise, the student must land where the teacher's whole sampler and refiner land.
+"""
+
+import torch
+from torch import Tensor
+
+from embodied.algorithms.optimiser import Learner, Optimiser, warm_cosine
+from embodied.config import DistillConfig
+from policies.policy import Policy
+
+ROWS_AT_ONCE = 2048
+
+
+class Distillation(Learner):
+    def __init__(self, teacher: Policy, config: DistillConfig) -> None:
+        self._config = config
+        shape = {"head": "one_step", "steps": 1, "width": config.width, "depth": config.depth}
+        self.student = teacher.variant(teacher.config.model_copy(update=shape), refiner=None)
+        self.optimiser = Optimiser(self.student.head, config.rate)
+
+    def teach(
+        self, teacher: Policy, contexts: Tensor, lesson: int | None = None
+    ) -> dict[str, float]:
+        """Learn the teacher's answers at `contexts`. Numbered lessons anneal the learning rate."""
+        config = self._config
+        noise = teacher.head.noise(contexts)
+        with torch.no_grad():
+            parts = zip(contexts.split(ROWS_AT_ONCE), noise.split(ROWS_AT_ONCE), strict=True)
+            answers = torch.cat([teacher.draw(*part) for part in parts])
+        for step in range(config.updates):
+            rows = torch.randint(len(contexts), (config.batch,), device=contexts.device)
+            # Unsquared, so that where the teacher switches behaviour the student picks a side.
+            distance = (self.student.draw(contexts[rows], noise[rows]) - answers[rows]).norm(dim=1)
+            pace = 0.5
+            if lesson is not None:
+                pace = warm_cosine(lesson * config.updates + step, config.lessons * config.updates)
+            loss = self.optimiser.step(distance.mean(), pace)
+        return {"distillation_loss": loss}

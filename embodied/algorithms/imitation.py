@@ -1,0 +1,34 @@
+"""Behaviour cloning with the head's own loss, and an exponential moving average of the weights."""
+
+from copy import deepcopy
+
+import torch
+from torch import Tensor
+
+from embodied.algorithms.optimiser import Learner, Optimiser, follow, warm_cosine
+from embodied.config import ImitationConfig
+from policies.heads import DenoisingHead
+
+
+class Imitation(Learner):
+    """Trains a copy of `head`. The head itself holds the average."""
+
+    def __init__(self, head: DenoisingHead, config: ImitationConfig) -> None:
+        self._config = config
+        self.average, self.current = head, deepcopy(head)
+        self.optimiser = Optimiser(self.current, config.rate, config.weight_decay)
+
+    def restart(self) -> None:
+        self.current.load_state_dict(self.average.state_dict())
+        self.optimiser.restart()
+
+    def update(self, contexts: Tensor, chunks: Tensor, step: int) -> dict[str, float]:
+        config = self._config
+        rows = torch.randint(len(contexts), (config.batch,), device=contexts.device)
+        context = contexts[rows]
+        context = context + config.jitter * torch.randn_like(context)
+        loss = self.current.loss(context, chunks[rows])
+        value = self.optimiser.step(loss, warm_cosine(step, config.updates))
+        # Early on the average is short, so that it forgets the random start.
+        follow(self.average, self.current, max(1 - config.ema, 9 / (10 + step)))
+        return {"imitation_loss": value}

@@ -1,0 +1,52 @@
+"""Implicit Q-learning on chunks (Kostrikov et al., 2021). It queries no unseen action."""
+
+from copy import deepcopy
+
+import torch
+from torch import Tensor
+
+from embodied.algorithms.optimiser import Learner, Optimiser, follow
+from embodied.algorithms.values import ValueEnsemble
+from embodied.config import CriticConfig
+from embodied.data.experience import Transitions
+from policies.policy import Policy
+
+
+class Critics(Learner):
+    def __init__(self, policy: Policy, config: CriticConfig, sparse: bool) -> None:
+        self._config = config
+        context, shape = policy.encoder.spec, (config.width, config.depth, sparse)
+        self.q = ValueEnsemble(context, policy.head.executed, config.members, *shape).to(
+            policy.device
+        )
+        self.v = ValueEnsemble(context, 0, 1, *shape).to(policy.device)
+        self.slow_q = deepcopy(self.q).requires_grad_(False)
+        self.optimiser = Optimiser(
+            torch.nn.ModuleList([self.q, self.v]), config.rate, config.weight_decay
+        )
+
+    def update(self, batch: Transitions) -> dict[str, float]:
+        with torch.no_grad():
+            later = self.v.value(self.v(batch.next_context)).flatten()
+            q_target = (batch.reward + batch.discount * later)[:, None, None]
+            v_target = self.q.value(self.slow_q(batch.context, batch.chunk)).amin(1, keepdim=True)
+        q_loss = self.q.errors(self.q(batch.context, batch.chunk), q_target).mean()
+        v = self.v(batch.context)
+        expectile = self._config.expectile
+        weight = torch.where(v_target > self.v.value(v), expectile, 1 - expectile)
+        loss = self.optimiser.step(q_loss + (weight * self.v.errors(v, v_target)).mean())
+        follow(self.slow_q, self.q, self._config.target_rate)
+        return {"critic_loss": loss, "value": v_target.mean().item()}
+
+    def value(self, context: Tensor, chunk: Tensor) -> Tensor:
+        return self.q.value(self.slow_q(context, chunk)).mean((1, 2))
+
+    def score(self, context: Tensor, chunk: Tensor) -> Tensor:
+        """Ranks chunks as `value` does, on a scale that suits advantages and gradients."""
+        return self.q.score(self.slow_q(context, chunk)).mean((1, 2))
+
+
+def best_of(candidates: Tensor, scores: Tensor, count: int) -> Tensor:
+    """From each run of `count` rows, the one with the highest score."""
+    best = scores.view(-1, count).argmax(1)
+    return candidates[torch.arange(0, len(candidates), count, device=best.device) + best]

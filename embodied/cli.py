@@ -1,0 +1,196 @@
+"""The `embodied` command. Imports are inside the commands, so that help and errors are quick."""
+
+import json
+import os
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+app = typer.Typer(
+    help="Take a robot policy from 'works half the time' to 'works every time'.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+data_app = typer.Typer(help="Inspect and convert data sets.", no_args_is_help=True)
+app.add_typer(data_app, name="data")
+
+Env = Annotated[str | None, typer.Option(metavar="ID", help="A Gymnasium id, or module:Id.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON alone.")]
+Seed = Annotated[int, typer.Option(min=0, metavar="N")]
+Episodes = Annotated[int, typer.Option(min=1, max=10_000_000, metavar="N")]
+NewFolder = Annotated[Path, typer.Option(metavar="DIR", help="A new folder.")]
+
+
+@app.command()
+def train(
+    words: Annotated[
+        list[str] | None, typer.Argument(metavar="[PRESET | FILE.yaml] [key=value ...]")
+    ] = None,
+    env: Env = None,
+    data: Annotated[
+        list[str] | None, typer.Option(metavar="PATH", help="Episodes; may be repeated.")
+    ] = None,
+    policy: Annotated[
+        str | None, typer.Option(metavar="START", help="Begin with this policy.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="By default, runs/<name>.")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(metavar="N")] = None,
+) -> None:
+    """Imitate, improve with RL, distil to one step, and report. Run it again to resume."""
+    from embodied.config_files import load_config
+    from embodied.run_folder import check_compatible
+
+    overrides = list(words or [])
+    named = overrides and ("=" not in overrides[0] or os.path.isfile(overrides[0]))
+    source = overrides.pop(0) if named else None
+    options = {"env.id": env, "data": data, "start": policy, "seed": seed}
+    config = load_config(source, {k: v for k, v in options.items() if v is not None}, overrides)
+    name = Path(source).stem if source else (config.env.id or Path(config.data[0]).stem)
+    folder = out or Path("runs", name.rpartition(":")[2].replace("/", "_"))
+    check_compatible(folder, config)
+
+    from embodied.inputs import core_count, environments, gather
+
+    cores = core_count(config.cores)
+    with environments(config.env, cores) as envs:
+        inputs = gather(config, envs)
+
+        from embodied import pipeline
+        from embodied.report.text import print_table
+
+        print_table(pipeline.train(config, inputs, envs, folder, cores), folder)
+
+
+@app.command("eval")
+def evaluate(
+    run_or_policy: Path,
+    env: Env = None,
+    episodes: Episodes = 1000,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Test a policy on starts that training never sees."""
+    from embodied.evaluation import evaluate
+    from embodied.report.text import describe_score
+    from embodied.rollout.standalone import open_collector
+
+    with (
+        redirect_stdout(sys.stderr),
+        open_collector(run_or_policy, env, seed) as (collector, policy),
+    ):
+        assert policy is not None
+        score = evaluate(collector, policy, episodes)
+    print(score.model_dump_json() if as_json else describe_score(score))
+
+
+@app.command()
+def collect(
+    out: NewFolder,
+    env: Env = None,
+    policy: Annotated[
+        Path | None, typer.Option(help="By default, the task's scripted operator.")
+    ] = None,
+    episodes: Episodes = 50,
+    seed: Seed = 0,
+) -> None:
+    """Record a policy's rollouts, or scripted demonstrations, in a simulator."""
+    _require_new(out)
+    from embodied.evaluation import Score
+    from embodied.report.text import describe_score
+    from embodied.rollout.drivers import Deployed
+    from embodied.rollout.standalone import open_collector
+
+    with open_collector(policy, env, seed, out) as (collector, loaded):
+        recorded = (
+            collector.collect("rollouts", Deployed(loaded), episodes)
+            if loaded
+            else collector.demonstrate(episodes)
+        )
+    print(describe_score(Score.of(recorded)))
+
+
+@app.command()
+def presets() -> None:
+    """List the ready-made configs."""
+    from embodied.config_files import presets
+
+    for name, description in presets().items():
+        print(f"{name:<16}{description}")
+
+
+@data_app.command()
+def info(path: Path, as_json: Json = False) -> None:
+    """Check a data set, and show what it holds."""
+    from collections import Counter
+
+    from embodied.data.reading import read_dataset
+
+    dataset = read_dataset(path)
+    lengths = [len(episode) for episode in dataset.episodes]
+    facts: dict[str, Any] = {
+        "episodes": len(lengths),
+        "steps": sum(lengths),
+        "lengths": {"shortest": min(lengths), "longest": max(lengths)},
+        "features": dataset.interface.features | {"action": dataset.interface.action.shape},
+        "outcomes": Counter(episode.outcome.value for episode in dataset.episodes),
+        "episodes_with_rewards": sum(episode.rewards is not None for episode in dataset.episodes),
+        "rate_hz": dataset.interface.action.rate_hz,
+    }
+    if as_json:
+        print(json.dumps(facts))
+        return
+    for name, fact in facts.items():
+        text = ", ".join(f"{k} {v}" for k, v in fact.items()) if isinstance(fact, dict) else fact
+        print(f"{name.replace('_', ' '):<23}{'unknown' if text is None else text}")
+
+
+@data_app.command()
+def export(
+    path: Path,
+    out: NewFolder,
+    fps: Annotated[int | None, typer.Option(min=1, help="Needed if the data does not say.")] = None,
+    task: Annotated[str, typer.Option(help="The instruction stored with each step.")] = "",
+) -> None:
+    """Write a data set as LeRobot v3."""
+    from embodied.data import lerobot_v3
+    from embodied.data.reading import read_dataset
+    from embodied.spec import InputError, is_image
+
+    _require_new(out)
+    dataset = read_dataset(path)
+    rate = fps or dataset.interface.action.rate_hz
+    if rate is None or rate != round(rate):
+        raise InputError(f"{path} has no whole number of steps per second. Give it with --fps.")
+    lerobot_v3.write(dataset, out, round(rate), task or path.resolve().stem)
+    print(f"Wrote {len(dataset.episodes)} episodes to {out}.")
+    if images := [name for name, shape in dataset.interface.features.items() if is_image(shape)]:
+        print(f"Images are not exported yet. Left out: {', '.join(images)}.")
+
+
+def _require_new(folder: Path) -> None:
+    from embodied.spec import InputError
+
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise InputError(f"{folder} already exists. Choose a new folder with --out.")
+
+
+def main() -> None:
+    # `--env module:Id` finds a module in this folder, which must not hide an installed one.
+    sys.path.append(os.getcwd())
+    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+    try:
+        app(prog_name="embodied")
+    except Exception as error:
+        from embodied.spec import InputError, TrainingError
+
+        if not isinstance(error, InputError | TrainingError | OSError):
+            raise
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(1 if isinstance(error, TrainingError) else 2)

@@ -1,0 +1,187 @@
+"""Every setting of a run. Free of torch, so that a mistake is reported at once."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
+
+from embodied.spec import Settings
+from policies.config import Exploration, PolicyConfig
+
+STAGES = ("imitate", "offline", "online", "distill")
+type StageName = Literal["imitate", "offline", "online", "distill"]
+
+Count = Annotated[int, Field(ge=1, le=100_000_000, strict=True)]
+CountOrZero = Annotated[int, Field(ge=0, le=100_000_000, strict=True)]
+Size = Annotated[int, Field(ge=2, le=65_536, strict=True)]
+Depth = Annotated[int, Field(ge=1, le=32, strict=True)]
+Share = Annotated[float, Field(gt=0, lt=1)]
+Rate = Annotated[float, Field(gt=0, le=1)]
+
+
+class EnvConfig(Settings):
+    id: str | None = None  # a Gymnasium id, or module:Id; without one, training is offline
+    options: dict[str, Any] = {}  # passed to gymnasium.make
+    count: Annotated[int, Field(ge=1, le=65_536, strict=True)] = 128  # copies that run together
+    max_steps: Count | None = None  # by default, the registered limit
+
+
+class ImitationConfig(Settings):
+    updates: Count = 8000
+    batch: Size = 512
+    rate: Rate = 2e-3
+    weight_decay: NonNegativeFloat = 0.01
+    ema: Share = 0.995
+    jitter: NonNegativeFloat = 0.0  # noise on the context, in standard deviations
+
+
+class CriticConfig(Settings):
+    discount: Share = 0.99  # per environment step
+    lookahead: Count = 3  # chunks of recorded reward before a value is used
+    expectile: Share = 0.7
+    members: Depth = 2
+    width: Size = 256
+    depth: Depth = 3
+    batch: Size = 512
+    rate: Rate = 1e-3
+    weight_decay: NonNegativeFloat = 0.01
+    target_rate: Rate = 0.05
+
+
+class ImprovementConfig(Settings):
+    states: Count = 8192  # drawn from experience, per iteration
+    group: Size = 8  # chains per state
+    updates: Count = 300  # per iteration
+    batch: Size = 512
+    rate: Rate = 5e-4
+    imitation_weight: NonNegativeFloat = 1.0
+    ppo_weight: NonNegativeFloat = 0.1
+    clip: Share = 0.2
+    exploration: Exploration = Exploration()
+
+    @model_validator(mode="after")
+    def _has_a_loss(self) -> Self:
+        if not self.imitation_weight and not self.ppo_weight:
+            raise ValueError("imitation_weight and ppo_weight cannot both be zero")
+        return self
+
+
+class GateConfig(Settings):
+    margin: NonNegativeFloat = 0.02  # the least gain, as a share of the incumbent's estimate
+    doubt: NonNegativeFloat = 1.0  # standard errors held against the candidate
+    members: Annotated[int, Field(ge=2, le=32, strict=True)] = 3
+    rollouts: Size = 192  # imagined episodes per member
+    model_updates: Count = 1000  # per round
+    fqe_updates: Count = 500
+    width: Size = 128
+    batch: Size = 512
+    rate: Rate = 2e-3
+
+
+class OfflineConfig(Settings):
+    rounds: Count = 3
+    episodes: CountOrZero = 256  # collected per round
+    critic_updates: Count = 1000  # per round
+    iterations: Count = 2  # of improvement, per candidate
+    improvement: ImprovementConfig = ImprovementConfig()
+    reimitation: ImitationConfig = ImitationConfig(updates=1000, rate=5e-4)
+    gate: GateConfig = GateConfig()
+
+
+class ResidualConfig(Settings):
+    reach: PositiveFloat = 0.2  # the typical correction, in standardised action units
+    bound: PositiveFloat = 1.0  # the largest
+    states: Count = 16_384  # drawn from experience, per round
+    updates: CountOrZero = 200  # per round
+    width: Size = 256
+    depth: Depth = 3
+    batch: Size = 512
+    rate: Rate = 5e-4
+
+
+class OffPolicyConfig(Settings):
+    critic_updates: Count = 400  # per round
+    recent: Count = 100_000  # steps that make up half of each batch
+    residual: ResidualConfig = ResidualConfig()
+    improvement: ImprovementConfig | None = ImprovementConfig(ppo_weight=0)  # None freezes the head
+
+
+class PpoConfig(Settings):
+    rate: Rate = 1e-4
+    value_rate: Rate = 1e-3
+    warm_up: CountOrZero = 2  # rounds in which only the value function learns
+    epochs: Count = 2
+    batch: Annotated[int, Field(ge=4, le=65_536, strict=True)] = 2048
+    clip: Share = 0.2
+    max_kl: PositiveFloat = 0.05
+    trace: Rate = 0.9  # GAE's λ
+    exploration: Exploration = Exploration()
+
+
+class OnlineConfig(Settings):
+    method: Literal["off_policy", "ppo"] = "off_policy"
+    rounds: Count = 10
+    episodes: Count = 128  # collected per round
+    off_policy: OffPolicyConfig = OffPolicyConfig()
+    ppo: PpoConfig = PpoConfig()
+
+
+class CollectionConfig(Settings):
+    """How the policy explores once there are critics."""
+
+    candidates: Count = 8  # chunks drawn, of which the critics' favourite is carried out
+    noise: NonNegativeFloat = 0.1  # added to each, in standardised action units
+
+
+class DistillConfig(Settings):
+    joint: bool = False  # also teach the student after each round of online RL
+    lessons: Count = 10
+    states: Count = 32_768  # per lesson
+    updates: Count = 400  # per lesson
+    width: Size = 256
+    depth: Depth = 3
+    batch: Size = 512
+    rate: Rate = 2e-3
+
+
+class EvaluationConfig(Settings):
+    episodes: Count = 1000  # per stage, for the report alone
+    trial: Count = 256  # per stage, to decide what it hands on
+    videos: Annotated[int, Field(ge=0, le=16, strict=True)] = 3
+
+
+class Config(Settings):
+    seed: Annotated[int, Field(ge=0, lt=2**31, strict=True)] = 0
+    env: EnvConfig = EnvConfig()
+    data: tuple[str, ...] = ()
+    rename: dict[str, str] = {}  # a feature's name in the data -> in the environment
+    demonstrations: CountOrZero = 0  # to record from the task's scripted operator
+    start: str | None = None  # a saved policy, in place of imitation
+    stages: tuple[StageName, ...] | None = None  # by default, all that the inputs allow
+    policy: PolicyConfig = PolicyConfig()
+    imitate: ImitationConfig = ImitationConfig()
+    critics: CriticConfig = CriticConfig()
+    collection: CollectionConfig = CollectionConfig()
+    offline: OfflineConfig = OfflineConfig()
+    online: OnlineConfig = OnlineConfig()
+    distill: DistillConfig = DistillConfig()
+    evaluation: EvaluationConfig = EvaluationConfig()
+    device: Literal["cpu", "cuda"] = "cpu"
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"  # of hidden layers, in training
+    cores: Annotated[int, Field(ge=1, le=1024, strict=True)] | None = None  # by default, up to 8
+
+    @model_validator(mode="after")
+    def _can_run(self) -> Self:
+        stages = self.stages or ()
+        if self.stages == () or list(stages) != [name for name in STAGES if name in stages]:
+            raise ValueError(f"stages must be some of {', '.join(STAGES)}, in that order")
+        if stages and ("imitate" in stages) == bool(self.start):
+            raise ValueError("a run begins with either the stage imitate or a saved --policy")
+        if not self.env.id and (self.demonstrations or "online" in stages):
+            raise ValueError("scripted demonstrations and the stage online need --env")
+        if not (self.data or self.demonstrations or (self.start and self.env.id)):
+            raise ValueError("there is nothing to learn from: give demonstrations with --data")
+        if self.policy.head == "one_step":
+            raise ValueError(
+                "policy.head must be diffusion or flow; the stage distill makes one_step"
+            )
+        return self

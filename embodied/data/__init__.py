@@ -1,0 +1,1 @@
+"""Episodes on disk and in batches, with one file per outside format."""

@@ -1,0 +1,89 @@
+"""The one record of experience: demonstrations, rollouts and corrections alike."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum, StrEnum
+
+import numpy as np
+
+from embodied.spec import ACTION, InputError, Interface, Observations
+
+
+class Outcome(StrEnum):
+    """Why an episode ended."""
+
+    SUCCESS = "success"
+    TERMINATED = "terminated"  # the task ended it, without success
+    TIME_LIMIT = "time_limit"
+    UNKNOWN = "unknown"
+
+
+class Actor(IntEnum):
+    POLICY = 0
+    SCRIPT = 1
+
+
+@dataclass(frozen=True)
+class Episode:
+    """T steps. `None` means unknown: a missing reward is not a zero."""
+
+    observations: Observations  # (T + 1, ...)
+    actions: np.ndarray  # (T, action size), as executed
+    outcome: Outcome = Outcome.UNKNOWN
+    judged: bool = False  # whether its source tells success from failure
+    rewards: np.ndarray | None = None  # (T,), the environment's own
+    actors: np.ndarray | None = None  # (T,) of Actor
+    decisions: np.ndarray | None = None  # (T,), true at the step on which a chunk is anchored
+    has_last_observation: bool = True  # if not, the one before it is repeated
+    seed: int | None = None
+    policy_version: str | None = None
+
+    def __len__(self) -> int:
+        return len(self.actions)
+
+    @property
+    def succeeded(self) -> bool:
+        return self.outcome is Outcome.SUCCESS
+
+    @property
+    def terminal(self) -> bool:
+        """Nothing follows the last step. After a time limit, something would have."""
+        return self.outcome in (Outcome.SUCCESS, Outcome.TERMINATED)
+
+    def check(self, where: str) -> None:
+        if not len(self):
+            raise InputError(f"{where} has no steps.")
+        columns = {**self.observations, ACTION: self.actions, "reward": self.rewards}
+        for name, values in columns.items():
+            if values is not None and not np.isfinite(values).all():
+                step = np.argwhere(~np.isfinite(values))[0, 0]
+                raise InputError(f"{where} has a NaN or an infinity in {name}, at step {step}.")
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """The interface lists every feature of the source. Episodes hold those that are not images."""
+
+    interface: Interface
+    episodes: list[Episode]
+
+
+def worth_imitating(episodes: Sequence[Episode]) -> list[Episode]:
+    """Successes and episodes without an outcome or, if there are none, all of them."""
+    good = [e for e in episodes if e.outcome in (Outcome.SUCCESS, Outcome.UNKNOWN)]
+    return good or list(episodes)
+
+
+def success_is_reported(episodes: Sequence[Episode]) -> bool:
+    return any(episode.judged for episode in episodes)
+
+
+def rewards_of(episode: Episode, sparse: bool) -> np.ndarray | None:
+    """What RL maximises: success if the task reports it, and else the task's own reward."""
+    if not sparse:
+        return episode.rewards
+    if episode.outcome is Outcome.UNKNOWN:
+        return None
+    rewards = np.zeros(len(episode), np.float32)
+    rewards[-1] = episode.succeeded
+    return rewards

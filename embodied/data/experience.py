@@ -1,0 +1,140 @@
+"""Episodes as the tensors that one policy's networks learn from."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from embodied.algorithms.returns import window_returns
+from embodied.data.episode import Episode, rewards_of, success_is_reported
+from policies.normalisation import divisor, moments, windows
+from policies.policy import Policy
+
+
+class Transitions(NamedTuple):
+    """A chunk and what followed it. Its value is `reward` + `discount` * that of `next_context`."""
+
+    context: Tensor
+    chunk: Tensor
+    reward: Tensor
+    discount: Tensor  # zero after a terminal step
+    next_context: Tensor
+
+
+def observe(policy: Policy, episode: Episode) -> tuple[Tensor, Tensor]:
+    """The context and anchor at each of the T + 1 observations."""
+    history = policy.config.history
+    return policy.observe(
+        {n: windows(v, history, 1 - history) for n, v in episode.observations.items()}
+    )
+
+
+def imitation_pairs(policy: Policy, episodes: Sequence[Episode]) -> tuple[Tensor, Tensor]:
+    """Each step's context, and the whole chunk that followed. Past the end, it holds still."""
+    contexts, chunks = [], []
+    for episode in episodes:
+        context, anchor = observe(policy, episode)
+        actions = torch.from_numpy(windows(episode.actions, policy.config.horizon, 0))
+        contexts.append(context[:-1])
+        chunks.append(policy.codec.encode(actions.to(policy.device), anchor[:-1]))
+    return torch.cat(contexts), torch.cat(chunks)
+
+
+class Experience:
+    """A transition for each step with known rewards, whether or not a decision was made there.
+
+    The first episodes fix what the reward is, and its scale.
+    """
+
+    def __init__(
+        self, policy: Policy, episodes: Sequence[Episode], discount: float, lookahead: int
+    ) -> None:
+        self.discount = discount
+        self.sparse = success_is_reported(episodes)
+        self.reward_scale = 1.0 if self.sparse else _return_spread(episodes, discount)
+        self.longest_episode = self.episode_count = 0
+        self._policy = policy
+        self._spans = (policy.config.execute, policy.config.execute * lookahead)
+        self._columns: dict[str, Tensor] = {}
+        self._filled: dict[str, int] = {}
+        self.add(episodes)
+
+    def __len__(self) -> int:
+        return self._filled.get("at", 0)
+
+    def __getitem__(self, name: str) -> Tensor:
+        return self._columns[name][: self._filled[name]]
+
+    def add(self, episodes: Sequence[Episode]) -> None:
+        for episode in episodes:
+            rewards = rewards_of(episode, self.sparse)
+            if rewards is not None:
+                self._add(episode, rewards / self.reward_scale)
+
+    def pick(self, count: int, recent: int | None = None) -> Tensor:
+        """Random rows. With `recent`, half of them are among that many newest."""
+        rows = torch.randint(len(self), (count,), device=self._policy.device)
+        if recent:
+            rows[::2] = len(self) - 1 - rows[::2] % min(recent, len(self))
+        return rows
+
+    def contexts(self, rows: Tensor) -> Tensor:
+        return self["context"][self["at"][rows]]
+
+    def transitions(self, rows: Tensor, look_ahead: bool = False) -> Transitions:
+        """Over one chunk or, with `look_ahead`, over several: rewards then travel back faster."""
+        reward, discount, later = (
+            self[n][rows, int(look_ahead)] for n in ("reward", "discount", "later")
+        )
+        return Transitions(
+            self.contexts(rows), self["chunk"][rows], reward, discount, self["context"][later]
+        )
+
+    def _add(self, episode: Episode, rewards: np.ndarray) -> None:
+        steps = len(episode) - (not episode.terminal and not episode.has_last_observation)
+        if not steps:
+            return
+        context, anchor = observe(self._policy, episode)
+        execute, offset = self._spans[0], self._filled.get("context", 0)
+        # Past the end, the motion goes on. Holding still would tell critics that an end is near.
+        padded = np.pad(episode.actions, ((0, execute), (0, 0)), "reflect", reflect_type="odd")
+        actions = torch.from_numpy(windows(padded, execute, 0)[:steps]).to(context.device)
+        returns = [
+            window_returns(rewards[:steps], episode.terminal, span, self.discount)
+            for span in self._spans
+        ]
+        reward, discount, later = (np.stack(column, 1) for column in zip(*returns, strict=True))
+        self._append(
+            context=context,
+            start=context[:1],
+            chunk=self._policy.codec.encode(actions, anchor[:steps]),
+            at=torch.arange(steps) + offset,
+            episode=torch.full((steps,), self.episode_count),
+            reward=torch.from_numpy(reward).float(),
+            discount=torch.from_numpy(discount).float(),
+            later=torch.from_numpy(later) + offset,
+        )
+        self.episode_count += 1
+        self.longest_episode = max(self.longest_episode, len(episode))
+
+    def _append(self, **columns: Tensor) -> None:
+        for name, values in columns.items():
+            start = self._filled.get(name, 0)
+            end = self._filled[name] = start + len(values)
+            old = self._columns.get(name, values[:0])
+            if end > len(old):
+                grown = values.new_empty((2 * end, *values.shape[1:]), device=self._policy.device)
+                grown[:start] = old[:start]
+                self._columns[name] = grown
+            self._columns[name][start:end] = values
+
+
+def _return_spread(episodes: Sequence[Episode], discount: float) -> float:
+    returns = [
+        window_returns(e.rewards, True, len(e), discount)[0]
+        for e in episodes
+        if e.rewards is not None
+    ]
+    return float(divisor(moments(np.concatenate(returns))[1])) if returns else 1.0

@@ -1,0 +1,77 @@
+"""Diffusion Policy's replay buffer: `data/<column>` and `meta/episode_ends`, in a folder or zip."""
+
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from embodied.data.columns import REWARD, SUCCESS, TERMINATED, split_episodes
+from embodied.data.episode import Dataset
+from embodied.spec import ACTION, ActionSpec, InputError, Interface, feature_names, is_image
+
+_SIGNALS = {
+    "action": ACTION,
+    "actions": ACTION,
+    "reward": REWARD,
+    "rewards": REWARD,
+    "success": SUCCESS,
+    "is_success": SUCCESS,
+    "terminated": TERMINATED,
+}
+
+
+def recognises(path: Path) -> bool:
+    return path.suffix == ".zip" or any((path / name).exists() for name in (".zgroup", "zarr.json"))
+
+
+def read(path: Path) -> Dataset:
+    import zarr
+
+    try:
+        store = zarr.storage.ZipStore(path, mode="r") if path.is_file() else path
+        members = zarr.open_group(store, mode="r").members(max_depth=None)
+        arrays = {name: array for name, array in members if isinstance(array, zarr.Array)}
+        columns = {
+            name.removeprefix("data/").replace("/", "."): array
+            for name, array in sorted(arrays.items())
+            if name.startswith("data/") and array.dtype.kind in "biuf"
+        }
+        signals = {_SIGNALS[key]: columns.pop(key) for key in _SIGNALS if key in columns}
+        if ACTION not in signals or "meta/episode_ends" not in arrays:
+            raise InputError(
+                f"{path} needs data/action and meta/episode_ends, but it has "
+                f"{', '.join(sorted(arrays)) or 'no arrays'}."
+            )
+        features = dict(zip(feature_names(tuple(columns)), columns.values(), strict=True))
+        episodes = split_episodes(
+            {name: _whole(a, path) for name, a in features.items() if not is_image(a.shape[1:])},
+            {name: _whole(a, path) if name == ACTION else a[:] for name, a in signals.items()},
+            np.asarray(arrays["meta/episode_ends"][:], int),
+            str(path),
+        )
+    except (OSError, ValueError, RuntimeError, TypeError, zipfile.BadZipFile) as error:
+        raise InputError(f"{path} is cut off or damaged: {error}") from error
+    shapes = {name: array.shape[1:] for name, array in features.items()}
+    action = ActionSpec(shape=signals[ACTION].shape[1:])
+    return Dataset(Interface(features=shapes, action=action), episodes)
+
+
+def _whole(array: Any, path: Path) -> np.ndarray:
+    """Zarr reads a lost chunk as zeros, and leaves out a chunk that is all zeros.
+
+    So a chunk may be absent only from a column that rests at zero elsewhere too.
+    """
+    values: np.ndarray = array[:]
+    if array.nchunks_initialized < array.nchunks:
+        starts = np.arange(0, len(values), array.chunks[0])
+        blank = (values == (array.fill_value or 0)).reshape(len(values), -1).all(1)
+        stored = ~np.logical_and.reduceat(blank, starts)
+        rests = blank[np.repeat(stored, np.diff(starts, append=len(values)))].any()
+        essential = array.basename in ("action", "actions", "state")
+        if not stored.all() and not rests and (stored.any() or essential):
+            raise InputError(
+                f"{path} is cut off: {array.path} has {array.nchunks_initialized} of its "
+                f"{array.nchunks} chunks, and nothing from step {starts[stored.argmin()]}."
+            )
+    return values

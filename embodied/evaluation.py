@@ -1,0 +1,90 @@
+"""The one evaluator, and the test of whether one policy is worse than another."""
+
+import math
+import time
+from collections.abc import Sequence
+from statistics import NormalDist
+
+import numpy as np
+import torch
+
+from embodied.data.episode import Episode, success_is_reported
+from embodied.rollout.collector import Collector
+from embodied.rollout.drivers import Deployed
+from embodied.seeds import Purpose
+from embodied.spec import Settings
+from policies.network import hidden_precision
+from policies.policy import Policy
+
+_TWO_SIDED = NormalDist().inv_cdf(0.975)
+_ONE_SIDED = NormalDist().inv_cdf(0.95)
+
+
+class Score(Settings):
+    """Success is `None` where the environment does not report it. Intervals are 95%."""
+
+    episodes: int
+    success_rate: float | None
+    interval: tuple[float, float] | None
+    mean_steps: float
+    mean_return: float
+    return_error: float  # standard
+
+    @classmethod
+    def of(cls, episodes: Sequence[Episode]) -> "Score":
+        count, successes = len(episodes), sum(episode.succeeded for episode in episodes)
+        returns = np.array([e.rewards.sum() for e in episodes if e.rewards is not None], float)
+        judged = success_is_reported(episodes)
+        return cls(
+            episodes=count,
+            success_rate=successes / count if judged else None,
+            interval=wilson_interval(successes, count) if judged else None,
+            mean_steps=sum(map(len, episodes)) / count,
+            mean_return=returns.mean(),
+            return_error=returns.std() / math.sqrt(max(count - 1, 1)),
+        )
+
+    def is_worse_than(self, other: "Score") -> bool:
+        """A one-sided test at 5%, on success or, where there is none, on the return."""
+        if self.success_rate is None and other.success_rate is None:
+            error = math.hypot(self.return_error, other.return_error)
+            return other.mean_return - self.mean_return > _ONE_SIDED * error
+        ours, theirs = self.success_rate or 0, other.success_rate or 0
+        pooled = (ours * self.episodes + theirs * other.episodes) / (self.episodes + other.episodes)
+        error = math.sqrt(pooled * (1 - pooled) * (1 / self.episodes + 1 / other.episodes))
+        return theirs - ours > _ONE_SIDED * error
+
+
+class Latency(Settings):
+    """Of one decision, in milliseconds."""
+
+    median: float
+    p99: float
+
+
+def wilson_interval(successes: int, count: int) -> tuple[float, float]:
+    z = _TWO_SIDED
+    centre = (successes + z**2 / 2) / (count + z**2)
+    half = z * math.sqrt(successes * (count - successes) / count + z**2 / 4) / (count + z**2)
+    return max(centre - half, 0.0), min(centre + half, 1.0)
+
+
+def evaluate(collector: Collector, policy: Policy, count: int, name: str = "test") -> Score:
+    return Score.of(collector.collect(name, Deployed(policy), count, Purpose.TEST))
+
+
+def measure_latency(policy: Policy, episode: Episode, calls: int = 500) -> Latency:
+    """Times `policy.act` on calls that run the network. The others only pop a queue."""
+    times = []
+    with hidden_precision(torch.float32):
+        for call in range(-20, calls):
+            observation = {
+                n: values[call % len(values)] for n, values in episode.observations.items()
+            }
+            policy.reset()
+            began = time.perf_counter()
+            policy.act(observation)
+            times.append(1e3 * (time.perf_counter() - began))
+    policy.reset()
+    median, p99 = np.percentile(times[-calls:], [50, 99])
+    return Latency(median=median, p99=p99)

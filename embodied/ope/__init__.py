@@ -1,0 +1,1 @@
+"""Off-policy evaluation: estimators that take no environment steps, and the gate on them."""

@@ -1,0 +1,60 @@
+"""Fitted Q evaluation (Le et al., 2019) of several policies at once."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+
+import torch
+from torch import Tensor
+
+from embodied.algorithms.optimiser import Optimiser, follow, warm_cosine
+from embodied.algorithms.values import ValueEnsemble
+from embodied.config import GateConfig
+from embodied.data.experience import Experience
+from embodied.ope.world_model import held_in
+from policies.policy import Policy
+
+MAX_TRANSITIONS = 32_768
+TARGET_RATE = 0.2
+
+
+def fitted_q(policies: Sequence[Policy], experience: Experience, config: GateConfig) -> Tensor:
+    """The discounted return from recorded starts: (policies, members, starts).
+
+    The networks are new, so they share no learned errors with the critics that trained the
+    candidate. Each has one output per policy, so their errors mostly cancel in a difference.
+    """
+    first, members = policies[0], range(config.members)
+    shape = (config.members, config.width, 2, experience.sparse, len(policies))
+    q = ValueEnsemble(first.encoder.spec, first.head.executed, *shape).to(first.device)
+    slow_q, optimiser = deepcopy(q), Optimiser(q, config.rate)
+
+    @torch.no_grad()
+    def choices(context: Tensor) -> Tensor:
+        noise = first.head.noise(context)
+        parts = list(zip(context.split(2048), noise.split(2048), strict=True))
+        return torch.stack(
+            [torch.cat([policy.draw(*part) for part in parts]) for policy in policies]
+        )
+
+    @torch.no_grad()
+    def own_values(context: Tensor, chunks: Tensor) -> Tensor:
+        """Each policy's output at its own chunk: (batch, members, policies)."""
+        output = slow_q(context.repeat(len(policies), 1), chunks.flatten(0, 1))
+        return q.value(output.unflatten(0, chunks.shape[:2]).diagonal(dim1=0, dim2=3))
+
+    rows = torch.randperm(len(experience), device=first.device)[:MAX_TRANSITIONS]
+    data = experience.transitions(rows)
+    weights = torch.stack([held_in(experience, rows, m, config.members) for m in members], 1)
+    next_chunks = choices(data.next_context)
+    for step in range(config.fqe_updates):
+        batch = torch.randint(len(rows), (config.batch,), device=first.device)
+        later = own_values(data.next_context[batch], next_chunks[:, batch])
+        target = data.reward[batch, None, None] + data.discount[batch, None, None] * later
+        errors = q.errors(q(data.context[batch], data.chunk[batch]), target)
+        optimiser.step(
+            (errors * weights[batch, :, None]).mean(), warm_cosine(step, config.fqe_updates)
+        )
+        follow(slow_q, q, TARGET_RATE)
+
+    starts = experience["start"][torch.arange(config.rollouts) % len(experience["start"])]
+    return own_values(starts, choices(starts)).permute(2, 1, 0)

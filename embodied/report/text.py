@@ -1,0 +1,58 @@
+"""Results in words and tables, for the terminal and the page alike."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from embodied.summary import StageResult, Summary
+
+if TYPE_CHECKING:
+    from embodied.evaluation import Score
+
+
+def describe_result(result: "StageResult | Score") -> str:
+    if result.success_rate is not None and result.interval:
+        return f"{result.success_rate:.1%} ({result.interval[0]:.1%} to {result.interval[1]:.1%})"
+    return "not tested" if result.mean_return is None else f"return {result.mean_return:.4g}"
+
+
+def describe_score(score: "Score") -> str:
+    what = "" if score.success_rate is None else "success "
+    return f"{what}{describe_result(score)} over {score.episodes} episodes of {score.mean_steps:.1f} steps on average"
+
+
+def headline(result: StageResult) -> str:
+    kept = "" if result.handed_on else " Its own policy was worse, so the earlier one is kept."
+    return f"{result.name}: {describe_result(result)}, after {result.seconds:.0f} s.{kept}"
+
+
+def table(summary: Summary) -> list[list[str]]:
+    """The header, then a row per stage."""
+    header = ["Stage", "Success (95% interval)", "Length", "Env steps", "Time", "Passes", "Latency"]
+    return [header] + [
+        [
+            result.name + ("" if result.handed_on else " (not kept)"),
+            describe_result(result),
+            "" if result.mean_steps is None else f"{result.mean_steps:.0f}",
+            f"{result.env_steps:,}",
+            f"{result.seconds:.0f} s",
+            str(result.network_passes),
+            f"{result.latency_ms['median']:.2f} ms",
+        ]
+        for result in summary.rows
+    ]
+
+
+def print_table(summary: Summary, folder: Path) -> None:
+    header, *rows = table(summary)
+    grid = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for index, title in enumerate(header):
+        grid.add_column(title, justify="right" if index else "left")
+    for row in rows:
+        grid.add_row(*row)
+    console = Console(markup=False, highlight=False, emoji=False)
+    console.print(grid)
+    console.print(f"Policy: {folder / 'policy'}\nReport: {folder / 'report.html'}", soft_wrap=True)

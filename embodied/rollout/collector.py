@@ -1,0 +1,69 @@
+"""Where stages get episodes from. Each batch has a name, and is run only once."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from embodied.data import store
+from embodied.data.episode import Episode
+from embodied.rollout.drivers import Driver, Scripted
+from embodied.rollout.episodes import run_episodes
+from embodied.seeds import Purpose, derive, episode_seeds, seed_torch
+from sims.envs import Envs
+
+
+class Collector:
+    """Stores what it collects in `folder`, if there is one, and finds it there on a second ask."""
+
+    def __init__(
+        self,
+        envs: Envs,
+        seed: int,
+        folder: Path | None = None,
+        on_progress: Callable[[str, int, int], None] = lambda *_: None,
+    ) -> None:
+        self.envs = envs
+        self._seed, self._folder, self._on_progress = seed, folder, on_progress
+
+    def collect(
+        self,
+        name: str,
+        driver: Driver,
+        count: int,
+        purpose: Purpose = Purpose.TRAINING,
+        reuse: bool = True,
+    ) -> list[Episode]:
+        # Every policy is tested on the same starts.
+        stream = (self._seed,) if purpose is Purpose.TEST else (self._seed, name)
+        seeds = episode_seeds(purpose, count, *stream)
+        episodes: list[Episode] = []
+        for first in range(0, count, self.envs.size):
+            self._on_progress(name, first, count)
+            path = self._folder and _shard(self._folder, name, first)
+            if path and reuse and path.exists():
+                episodes += store.read_shard(path).episodes
+                continue
+            seed_torch(*stream, "actions", first)
+            batch = run_episodes(
+                self.envs, driver, seeds[first : first + self.envs.size], first, name
+            )
+            if path:
+                store.write_shard(path, self.envs.interface, batch)
+            episodes += batch
+        return episodes
+
+    def recall(self, name: str, count: int) -> list[Episode]:
+        """A batch that is known to be stored."""
+        assert self._folder is not None
+        paths = (_shard(self._folder, name, first) for first in range(0, count, self.envs.size))
+        return [episode for path in paths for episode in store.read_shard(path).episodes]
+
+    def demonstrate(self, count: int) -> list[Episode]:
+        """From the task's scripted operator, whose noise runs on from one batch to the next."""
+        operator = self.envs.operator(count, np.random.default_rng(derive(self._seed, "operator")))
+        return self.collect("demonstrations", Scripted(operator), count, reuse=False)
+
+
+def _shard(folder: Path, name: str, first: int) -> Path:
+    return folder / f"{name}-{first:06}{store.SUFFIX}"

@@ -1,0 +1,123 @@
+"""Whatever picks the actions of a rollout."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from embodied.algorithms.iql import Critics, best_of
+from embodied.algorithms.ppo import Decisions
+from embodied.algorithms.returns import window_returns
+from embodied.config import CollectionConfig
+from embodied.data.episode import Actor, Episode
+from embodied.data.experience import observe
+from embodied.spec import STATE, Observations
+from policies.config import Exploration
+from policies.heads import DenoisingHead, Path
+from policies.network import hidden_precision
+from policies.policy import Policy
+from sims.task import Operator
+
+
+class Driver(ABC):
+    actor = Actor.POLICY
+    history = 1
+
+    @abstractmethod
+    def __call__(self, episodes: np.ndarray, window: Observations) -> np.ndarray:
+        """Episode numbers and their (n, history, ...) observations -> (n, chunk, action size)."""
+
+
+class Scripted(Driver):
+    actor = Actor.SCRIPT
+
+    def __init__(self, operator: Operator) -> None:
+        self._operator = operator
+
+    def __call__(self, episodes: np.ndarray, window: Observations) -> np.ndarray:
+        return self._operator.act(episodes, window[STATE][:, -1])[:, None]
+
+
+class Deployed(Driver):
+    """The policy exactly as `policy.act` runs it."""
+
+    def __init__(self, policy: Policy) -> None:
+        self._policy, self.history = policy, policy.config.history
+
+    def __call__(self, episodes: np.ndarray, window: Observations) -> np.ndarray:
+        with hidden_precision(torch.float32):
+            return self._policy.plan(window)
+
+
+class _Exploring(Driver):
+    def __init__(self, policy: Policy) -> None:
+        self._policy, self.history = policy, policy.config.history
+
+    @torch.no_grad()
+    def __call__(self, episodes: np.ndarray, window: Observations) -> np.ndarray:
+        context, anchor = self._policy.observe(window)
+        return self._policy.codec.decode(self._choose(episodes, context), anchor).cpu().numpy()
+
+    @abstractmethod
+    def _choose(self, episodes: np.ndarray, context: Tensor) -> Tensor: ...
+
+
+class BestOfN(_Exploring):
+    """Draws several chunks, shakes each a little, and carries out the critics' favourite."""
+
+    def __init__(self, policy: Policy, critics: Critics, config: CollectionConfig) -> None:
+        super().__init__(policy)
+        self._critics, self._config = critics, config
+
+    def _choose(self, episodes: np.ndarray, context: Tensor) -> Tensor:
+        context = context.repeat_interleave(self._config.candidates, 0)
+        chunks = self._policy.draw(context).unflatten(1, (self._policy.config.execute, -1))
+        # Most of the noise is shared along the chunk: a robot filters out the rest.
+        noise = 0.8 * torch.randn_like(chunks[:, :1]) + 0.6 * torch.randn_like(chunks)
+        chunks = (chunks + self._config.noise * noise).flatten(1)
+        return best_of(chunks, self._critics.score(context, chunks), self._config.candidates)
+
+
+class Stochastic(_Exploring):
+    """Adds noise at each denoising step, and remembers every chain for PPO."""
+
+    def __init__(self, policy: Policy, head: DenoisingHead, exploration: Exploration) -> None:
+        super().__init__(policy)
+        self._head, self._exploration = head, exploration
+        self._paths: list[Path] = []
+        self._owners: list[np.ndarray] = []
+
+    def _choose(self, episodes: np.ndarray, context: Tensor) -> Tensor:
+        self._paths.append(self._head.explore(context, self._exploration))
+        self._owners.append(episodes.copy())
+        chunk = self._paths[-1].points[:, -1, : self._head.executed]
+        return self._policy.refiner(context, chunk) if self._policy.refiner else chunk
+
+    def decisions(
+        self, episodes: list[Episode], rewards: list[np.ndarray], discount: float
+    ) -> list[Decisions]:
+        """Join the chains to the episodes that they drove."""
+        policy, owners = self._policy, np.concatenate(self._owners)
+        order, counts = owners.argsort(kind="stable"), np.bincount(owners).tolist()
+        points, log_probs = (
+            torch.cat(part)[order].split(counts) for part in zip(*self._paths, strict=True)
+        )
+        joined = []
+        for episode, reward, *path in zip(episodes, rewards, points, log_probs, strict=True):
+            assert episode.decisions is not None
+            starts = np.flatnonzero(episode.decisions)
+            gathered, weight, later = (
+                column[starts]
+                for column in window_returns(
+                    reward, episode.terminal, policy.config.execute, discount
+                )
+            )
+            context = observe(policy, episode)[0][np.append(starts, len(episode))]
+            executed = (later - starts) * policy.interface.action.size
+            columns = (
+                torch.tensor(c, dtype=torch.float32, device=policy.device)
+                for c in (executed, gathered, weight)
+            )
+            joined.append(Decisions(context, Path(*path), *columns))
+        return joined

@@ -1,0 +1,86 @@
+"""A run is a folder. One process holds it, and it belongs to one config and one data set."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from embodied import files
+from embodied.config import Config
+from embodied.spec import InputError, check_version
+
+FORMAT_VERSION = 1
+RECORD = "run.json"
+_LOCK = ".lock"
+_MAY_CHANGE = ("cores", "data", "start")  # files are known by their content, wherever they are
+
+
+def check_compatible(folder: Path, config: Config, fingerprint: str | None = None) -> None:
+    """Raise unless `folder` is free, or holds this very run."""
+    if not (folder / RECORD).exists():
+        if folder.exists() and (
+            folder.is_file()
+            or any(p.name != _LOCK and not files.is_draft(p) for p in folder.iterdir())
+        ):
+            raise InputError(f"{folder} exists and is not a run. Choose another with --out.")
+        return
+    old, old_fingerprint = read_record(folder)
+    before, after = _flatten(old.model_dump(mode="json")), _flatten(config.model_dump(mode="json"))
+    changes = [
+        f"{key} was {before.get(key)} and is now {after.get(key)}"
+        for key in before | after
+        if before.get(key) != after.get(key) and key not in _MAY_CHANGE
+    ]
+    if not changes and fingerprint not in (None, old_fingerprint):
+        changes = ["the data or the starting policy has changed"]
+    if changes:
+        raise InputError(
+            f"{folder} holds a different run: {'; '.join(changes[:5])}. "
+            "Choose another folder with --out, or delete this one."
+        )
+
+
+@contextmanager
+def claim(folder: Path, config: Config, fingerprint: str) -> Iterator[None]:
+    check_compatible(folder, config, fingerprint)  # before anything is written there
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(folder / _LOCK).acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"Another process is training in {folder}.") from None
+    with held:
+        check_compatible(folder, config, fingerprint)
+        if not (folder / RECORD).exists():
+            record = {"config": config.model_dump(mode="json"), "inputs_sha256": fingerprint}
+            files.write_json(folder / RECORD, {"format_version": FORMAT_VERSION, **record})
+        yield
+
+
+def read_record(folder: Path) -> tuple[Config, str]:
+    try:
+        record = json.loads((folder / RECORD).read_bytes())
+        check_version(record["format_version"], FORMAT_VERSION, f"The run {folder}")
+        return Config.model_validate(record["config"]), record["inputs_sha256"]
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{folder / RECORD} is damaged: {error}") from error
+
+
+def config_around(path: Path) -> Config | None:
+    """Of the run that `path` is, or whose policy it is."""
+    path = path.resolve()
+    for folder in (path, *path.parents[:3]):
+        if (folder / RECORD).is_file():
+            return read_record(folder)[0]
+    return None
+
+
+def _flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in tree.items():
+        flat |= (
+            _flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+        )
+    return flat

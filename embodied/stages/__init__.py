@@ -1,0 +1,1 @@
+"""Each stage takes a session and a policy, and returns a new policy."""

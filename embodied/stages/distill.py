@@ -1,0 +1,40 @@
+"""Distillation to one network pass."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from embodied.algorithms.distillation import Distillation
+from embodied.data.episode import Episode
+from embodied.data.experience import observe
+from embodied.stages.session import Session
+from policies.policy import Policy
+
+MAX_STEPS = 500_000  # of recent experience, to draw the lessons' states from
+
+
+def distill(session: Session, teacher: Policy) -> Policy:
+    config = session.config.distill
+    learner = Distillation(teacher, config)
+    session.inherit("online", "distillation", learner)
+    session.journal.track("distillation", learner)
+    contexts = visited_contexts(teacher, session.episodes, MAX_STEPS)
+
+    def lesson(number: int) -> dict[str, float]:
+        return learner.teach(
+            teacher, contexts[torch.randint(len(contexts), (config.states,))], number
+        )
+
+    session.train("lessons", config.lessons, lesson)
+    return learner.student
+
+
+def visited_contexts(policy: Policy, episodes: Sequence[Episode], steps: int) -> Tensor:
+    """Of the newest episodes, up to about that many steps."""
+    contexts = []
+    for episode in reversed(episodes):
+        contexts.append(observe(policy, episode)[0])
+        if (steps := steps - len(episode)) <= 0:
+            break
+    return torch.cat(contexts)

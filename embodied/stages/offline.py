@@ -1,0 +1,92 @@
+"""Offline RL behind the gate (RL-100). Only an accepted candidate ever acts or is handed on."""
+
+from copy import deepcopy
+from functools import partial
+from typing import Any
+
+from embodied.algorithms.imitation import Imitation
+from embodied.algorithms.improvement import Improvement
+from embodied.algorithms.iql import Critics
+from embodied.data.episode import worth_imitating
+from embodied.data.experience import imitation_pairs
+from embodied.ope.gate import Verdict, judge
+from embodied.ope.world_model import WorldModel
+from embodied.rollout.drivers import BestOfN, Deployed
+from embodied.stages.session import Session, denoiser
+from policies.policy import Policy
+
+
+def offline(session: Session, given: Policy) -> Policy:
+    config, track = session.config.offline, session.journal.track
+    incumbent, candidate = track("incumbent", deepcopy(given)), deepcopy(given)
+    experience = session.experience(given)
+    critics = track("critics", Critics(given, session.config.critics, experience.sparse))
+    model = track("model", WorldModel(given, config.gate))
+    improvement = track("improvement", Improvement(denoiser(candidate), config.improvement))
+    imitation = track("imitation", Imitation(denoiser(candidate), config.reimitation))
+
+    def restart() -> None:
+        candidate.load_state_dict(incumbent.state_dict())
+        improvement.optimiser.restart()
+        imitation.restart()
+
+    def improve(_: int) -> dict[str, float]:
+        contexts = experience.contexts(experience.pick(config.improvement.states))
+        return improvement.iterate(contexts, critics)
+
+    def promote_if_better() -> dict[str, Any]:
+        judgement = judge(incumbent, candidate, model, critics, experience, config.gate)
+        if judgement.verdict is Verdict.ACCEPT:
+            incumbent.load_state_dict(candidate.state_dict())
+        return judgement.model_dump(mode="json")
+
+    def gate(number: int, method: str) -> bool:
+        session.monitor.progress(f"offline-{number:03}/gate", 0, 1)
+        judgement = session.journal.once(f"{number:03}/gate/{method}", promote_if_better)
+        session.decisions.append({"round": number, "method": method, **judgement})
+        session.monitor.say(
+            f"Round {number}, {method}: the gate's verdict is: {judgement['verdict']}."
+        )
+        return bool(judgement["verdict"] == Verdict.ACCEPT)
+
+    for number in range(1, config.rounds + 1):
+        key = f"{number:03}"
+        if session.collector and config.episodes:
+            explorer = BestOfN(incumbent, critics, session.config.collection)
+            driver = explorer if number > 1 else Deployed(incumbent)
+            experience.add(session.collect(key, driver, config.episodes))
+        session.fit_critics(key, critics, experience, config.critic_updates)
+        session.train(f"{key}/model", config.gate.model_updates, partial(model.update, experience))
+
+        session.journal.once(f"{key}/restart", restart)
+        session.train(f"{key}/improve", config.iterations, improve)
+        if not gate(number, "RL"):
+            # The critics may be poor yet. Copying what succeeded does not depend on them.
+            session.journal.once(f"{key}/restart again", restart)
+            pairs = imitation_pairs(candidate, worth_imitating(session.episodes))
+            session.train(
+                f"{key}/imitate", config.reimitation.updates, partial(imitation.update, *pairs)
+            )
+            gate(number, "re-imitation")
+
+    session.bequeath("critics", critics)
+    session.bequeath("model", model)
+    return incumbent
+
+
+def vet_offline(session: Session, given: Policy, made: Policy) -> bool:
+    """With no environment for a trial, `made` passes unless the gate's estimators reject it."""
+    experience, config = session.experience(given), session.config.offline.gate
+    critics = Critics(given, session.config.critics, experience.sparse)
+    model = WorldModel(given, config)
+    if not (
+        session.inherit("offline", "critics", critics)
+        and session.inherit("offline", "model", model)
+    ):
+        return True  # there is nothing to measure with
+    session.journal.reseed("vet")
+    judgement = judge(given, made, model, critics, experience, config)
+    session.decisions.append(
+        {"round": 1, "method": session.name, **judgement.model_dump(mode="json")}
+    )
+    return judgement.verdict is not Verdict.REJECT

@@ -1,0 +1,111 @@
+"""Online RL: an off-policy learner on the chunk critics, or PPO over the denoising steps."""
+
+from collections.abc import Iterator
+from copy import deepcopy
+from functools import partial
+
+import torch
+
+from embodied.algorithms.distillation import Distillation
+from embodied.algorithms.improvement import Improvement
+from embodied.algorithms.iql import Critics
+from embodied.algorithms.optimiser import warm_cosine
+from embodied.algorithms.ppo import OnPolicyPpo
+from embodied.algorithms.residual import ResidualLearner
+from embodied.data.episode import Episode, rewards_of
+from embodied.rollout.drivers import BestOfN, Stochastic
+from embodied.stages.distill import visited_contexts
+from embodied.stages.session import Session, denoiser
+from policies.heads import DenoisingHead
+from policies.policy import Policy
+from policies.refiner import ResidualSpec
+
+
+def online(session: Session, given: Policy) -> Policy:
+    config = session.config
+    rounds = {"off_policy": _off_policy_rounds, "ppo": _ppo_rounds}[config.online.method]
+    distillation = Distillation(given, config.distill)
+    if config.distill.joint:
+        session.journal.track("distillation", distillation)
+
+    def teach(policy: Policy, _: int) -> dict[str, float]:
+        contexts = visited_contexts(policy, session.episodes, config.distill.states)
+        return distillation.teach(
+            policy, contexts[torch.randint(len(contexts), (config.distill.states,))]
+        )
+
+    for number, policy in enumerate(rounds(session, given)):
+        if config.distill.joint:
+            session.train(f"{number:03}/distill", 1, partial(teach, policy))
+    if config.distill.joint:
+        session.bequeath("distillation", distillation)
+    return policy
+
+
+def _off_policy_rounds(session: Session, given: Policy) -> Iterator[Policy]:
+    """The head learns the critics' choice among its chunks, and a residual fine-tunes them."""
+    online, track = session.config.online, session.journal.track
+    config = online.off_policy
+    spec = ResidualSpec(
+        width=config.residual.width, depth=config.residual.depth, bound=config.residual.bound
+    )
+    policy = given.variant(given.config, given.blueprint.refiner or spec)
+    assert policy.refiner is not None
+    experience = session.experience(policy)
+    critics = Critics(policy, session.config.critics, experience.sparse)
+    fitted = session.inherit("offline", "critics", critics)
+    track("critics", critics)
+    residual = track("residual", ResidualLearner(policy.refiner, config.residual))
+    improvement = None
+    if config.improvement and isinstance(policy.head, DenoisingHead):
+        improvement = track("improvement", Improvement(policy.head, config.improvement))
+
+    def learn(_: int) -> dict[str, float]:
+        metrics = {}
+        if improvement and config.improvement:
+            rows = experience.pick(config.improvement.states, config.recent)
+            metrics |= improvement.iterate(experience.contexts(rows), critics)
+        contexts = experience.contexts(experience.pick(config.residual.states, config.recent))
+        with torch.no_grad():
+            chunks = torch.cat(
+                [policy.head(part, policy.head.noise(part)) for part in contexts.split(2048)]
+            )
+        for step in range(config.residual.updates):
+            pace = warm_cosine(step, config.residual.updates)
+            metrics |= residual.update(contexts, chunks[:, : policy.head.executed], critics, pace)
+        return metrics
+
+    if not fitted:
+        session.fit_critics("000", critics, experience, session.config.offline.critic_updates)
+    for number in range(1, online.rounds + 1):
+        key = f"{number:03}"
+        driver = BestOfN(policy, critics, session.config.collection)
+        experience.add(session.collect(key, driver, online.episodes))
+        session.fit_critics(key, critics, experience, config.critic_updates, config.recent)
+        session.train(f"{key}/policy", 1, learn)
+        yield policy
+
+
+def _ppo_rounds(session: Session, given: Policy) -> Iterator[Policy]:
+    online, discount = session.config.online, session.config.critics.discount
+    policy = deepcopy(given)
+    head, experience = denoiser(policy), session.experience(policy)
+    sparse, scale = experience.sparse, experience.reward_scale
+    learner = session.journal.track(
+        "ppo", OnPolicyPpo(head, policy.encoder.spec, online.ppo, sparse)
+    )
+
+    def learn(driver: Stochastic, episodes: list[Episode], number: int, _: int) -> dict[str, float]:
+        rewards = [r / scale for e in episodes if (r := rewards_of(e, sparse)) is not None]
+        return learner.update(
+            driver.decisions(episodes, rewards, discount), number <= online.ppo.warm_up
+        )
+
+    for number in range(1, online.rounds + 1):
+        key = f"{number:03}"
+        driver = Stochastic(policy, head, online.ppo.exploration)
+        # Chains are not stored, so a round that was not learned from is collected again.
+        learned = session.journal.steps_done(f"{key}/policy") > 0
+        episodes = session.collect(key, driver, online.episodes, reuse=learned)
+        session.train(f"{key}/policy", 1, partial(learn, driver, episodes, number))
+        yield policy

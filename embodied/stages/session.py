@@ -1,0 +1,114 @@
+"""What a stage works with."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from safetensors.torch import load_file, save
+
+from embodied import files
+from embodied.algorithms.iql import Critics
+from embodied.algorithms.optimiser import Learner
+from embodied.config import Config
+from embodied.data.episode import Episode
+from embodied.data.experience import Experience
+from embodied.evaluation import Score
+from embodied.journal import Journal
+from embodied.monitor import Monitor
+from embodied.rollout.collector import Collector
+from embodied.rollout.drivers import Driver
+from embodied.seeds import Purpose
+from embodied.spec import InputError
+from policies.heads import DenoisingHead
+from policies.policy import Policy
+
+POINTS_PER_CURVE = 40  # of one loop
+
+
+@dataclass
+class Session:
+    name: str
+    folder: Path
+    config: Config
+    journal: Journal
+    monitor: Monitor
+    collector: Collector | None
+    episodes: list[Episode]  # all so far, oldest first; `collect` adds to it
+    earlier_steps: int  # in the environment, by the stages before
+    env_steps: int = 0
+    batches: list[tuple[str, int]] = field(default_factory=list)  # collected: name, episodes
+    decisions: list[dict[str, Any]] = field(default_factory=list)  # of the gate
+
+    def collect(
+        self,
+        key: str,
+        driver: Driver,
+        count: int,
+        purpose: Purpose = Purpose.TRAINING,
+        reuse: bool = True,
+    ) -> list[Episode]:
+        assert self.collector is not None
+        name = f"{self.name}-{key}"
+        episodes = self.collector.collect(name, driver, count, purpose, reuse)
+        self.episodes += episodes
+        self.batches.append((name, count))
+        self.env_steps += sum(map(len, episodes))
+        score = Score.of(episodes)
+        metrics = {"episode_steps": score.mean_steps}
+        metrics |= (
+            {"return": score.mean_return}
+            if score.success_rate is None
+            else {"success": score.success_rate}
+        )
+        self.journal.once(f"{key}/log", self._log, metrics, self.earlier_steps + self.env_steps)
+        return episodes
+
+    def train(self, key: str, count: int, update: Callable[[int], Mapping[str, float]]) -> None:
+        """Call `update` with each step number: resumably, with a progress bar and curves."""
+        for step in self.journal.loop(key, count):
+            self.monitor.progress(f"{self.name}-{key}", step, count)
+            metrics = update(step)
+            if (count - 1 - step) % max(count // POINTS_PER_CURVE, 1) == 0:
+                self._log(metrics, self.journal.seconds)
+
+    def experience(self, policy: Policy) -> Experience:
+        config = self.config.critics
+        return Experience(policy, self.episodes, config.discount, config.lookahead)
+
+    def fit_critics(
+        self,
+        key: str,
+        critics: Critics,
+        experience: Experience,
+        count: int,
+        recent: int | None = None,
+    ) -> None:
+        def update(_: int) -> dict[str, float]:
+            rows = experience.pick(self.config.critics.batch, recent)
+            return critics.update(experience.transitions(rows, look_ahead=True))
+
+        self.train(f"{key}/critics", count, update)
+
+    def bequeath(self, name: str, learner: Learner) -> None:
+        """Leave a learner's state to later stages."""
+        files.write_bytes(self.folder / f"{name}.safetensors", save(learner.state_dict()))
+
+    def inherit(self, stage: str, name: str, learner: Learner) -> bool:
+        """Take up what an earlier stage left, if it left anything."""
+        path = self.folder.with_name(stage) / f"{name}.safetensors"
+        if path.exists():
+            learner.load_state_dict({key: value.clone() for key, value in load_file(path).items()})
+        return path.exists()
+
+    def _log(self, metrics: Mapping[str, float], at: float) -> None:
+        """Rollouts are plotted against environment steps, and the rest against seconds."""
+        for metric, value in metrics.items():
+            self.journal.curves.setdefault(metric, []).append((at, value))
+        self.monitor.record(self.name, metrics, at if isinstance(at, int) else round(1e3 * at))
+
+
+def denoiser(policy: Policy) -> DenoisingHead:
+    if not isinstance(policy.head, DenoisingHead):
+        raise InputError("This stage needs a diffusion or flow policy, not a one-step one.")
+    return policy.head

@@ -1,0 +1,42 @@
+"""What a run reports: `summary.json`, and each stage's `result.json`."""
+
+from typing import Any
+
+from embodied.spec import Settings
+
+
+class StageResult(Settings):
+    """The test figures describe the policy that the stage handed on; `None` without an environment."""
+
+    name: str
+    success_rate: float | None = None
+    interval: tuple[float, float] | None = None
+    episodes: int | None = None
+    mean_steps: float | None = None
+    mean_return: float | None = None
+    env_steps: int  # this stage's own, trials and scripted demonstrations included
+    seconds: float
+    handed_on: bool  # false if its policy was measurably worse, and the earlier one was kept
+    network_passes: int  # per decision
+    latency_ms: dict[str, float]
+    trial: dict[str, Any] | None  # of the policy handed on
+    gate: list[dict[str, Any]]
+    curves: dict[str, list[tuple[float, float]]]
+    batches: list[tuple[str, int]]  # what it collected: name, episodes
+
+
+class Summary(Settings):
+    format_version: int
+    env: str | None
+    seed: int
+    notes: list[str]
+    demonstrations: dict[str, float]  # episodes, mean_steps
+    machine: dict[str, str | int]
+    start: StageResult | None  # the given policy, if the run began with one
+    stages: list[StageResult]
+    env_steps: int
+    seconds: float
+
+    @property
+    def rows(self) -> list[StageResult]:
+        return [self.start, *self.stages] if self.start else self.stages

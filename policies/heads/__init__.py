@@ -1,0 +1,15 @@
+"""Heads draw a chunk of actions from a context."""
+
+from policies.heads.base import Head
+from policies.heads.denoising import DenoisingHead, Path
+from policies.heads.diffusion import DiffusionHead
+from policies.heads.flow import FlowHead
+from policies.heads.one_step import OneStepHead
+
+HEADS: dict[str, type[Head]] = {
+    "diffusion": DiffusionHead,
+    "flow": FlowHead,
+    "one_step": OneStepHead,
+}
+
+__all__ = ["HEADS", "DenoisingHead", "Head", "Path"]

@@ -1,0 +1,118 @@
+"""What diffusion and flow matching share: the loss, the sampler and its log-probabilities.
+
+Both blend a chunk x₀ with noise ε as x = signal·x₀ + spread·ε, and predict a velocity, which
+is another blend of the two. So x₀ and ε follow from x and the velocity, and a step to the next
+level is x' = signal'·x₀ + √(spread'² - σ²)·ε + σ·z, with fresh noise z. That is DDIM. With σ = 0
+on a straight path, it is Euler's method.
+"""
+
+import math
+from abc import abstractmethod
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from policies.config import Exploration, PolicyConfig
+from policies.heads.base import Head
+from policies.network import ContextSpec, Network
+
+TIME_FEATURES = 4
+NO_EXPLORATION = Exploration.model_construct(eta=0.0, min_std=0.0)
+
+
+class Blend(NamedTuple):
+    """x = signal·x₀ + spread·ε, and velocity = from_chunk·x₀ + from_noise·ε."""
+
+    signal: Tensor
+    spread: Tensor
+    from_chunk: Tensor
+    from_noise: Tensor
+
+
+class Path(NamedTuple):
+    points: Tensor  # (batch, steps + 1, size), from the noise to the chunk
+    log_probs: Tensor  # (batch, steps, size)
+
+
+class DenoisingHead(Head):
+    """Time runs from 1, pure noise, to 0, a clean chunk."""
+
+    def __init__(self, config: PolicyConfig, context: ContextSpec, action_size: int) -> None:
+        super().__init__(config, context, action_size)
+        self.steps = config.steps
+        inputs = self.size + TIME_FEATURES
+        self.network = Network(context, inputs, self.size, config.width, config.depth)
+        self._tables: dict[tuple[Exploration, torch.device], Tensor] = {}
+
+    @abstractmethod
+    def blend(self, time: Tensor) -> Blend: ...
+
+    def snap(self, time: Tensor) -> Tensor:
+        """The nearest time that the schedule has."""
+        return time
+
+    def velocity(self, context: Tensor, x: Tensor, time: Tensor) -> Tensor:
+        """`time` is (batch, 1)."""
+        return self.network(context, x, _time_features(time))
+
+    def loss(self, context: Tensor, chunk: Tensor) -> Tensor:
+        """The imitation loss, on whole chunks."""
+        time = self.snap(torch.rand(len(chunk), 1, device=chunk.device))
+        blend, noise = self.blend(time), self.noise(context)
+        predicted = self.velocity(context, blend.signal * chunk + blend.spread * noise, time)
+        return (predicted - blend.from_chunk * chunk - blend.from_noise * noise).square().mean()
+
+    def forward(self, context: Tensor, noise: Tensor) -> Tensor:
+        x = noise
+        for row in self._table(NO_EXPLORATION, noise.device):
+            x, _ = self._transition(context, x, row.expand(len(x), -1))
+        return x
+
+    def explore(self, context: Tensor, exploration: Exploration) -> Path:
+        """Draw a chunk with Gaussian noise at every step."""
+        points, log_probs = [self.noise(context)], []
+        for row in self._table(exploration, context.device):
+            mean, std = self._transition(context, points[-1], row.expand(len(context), -1))
+            points.append(mean + std * torch.randn_like(mean))
+            log_probs.append(_log_density(points[-1], mean, std))
+        return Path(torch.stack(points, 1), torch.stack(log_probs, 1))
+
+    def log_prob(
+        self, context: Tensor, before: Tensor, after: Tensor, step: Tensor, exploration: Exploration
+    ) -> Tensor:
+        """Per entry, of denoising step number `step` (batch,) going from `before` to `after`."""
+        rows = self._table(exploration, context.device)[step]
+        return _log_density(after, *self._transition(context, before, rows))
+
+    def _transition(self, context: Tensor, x: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+        keep, push, std, time_features = rows.split([1, 1, 1, TIME_FEATURES], 1)
+        return keep * x + push * self.network(context, x, time_features), std
+
+    def _table(self, exploration: Exploration, device: torch.device) -> Tensor:
+        """A row per step: the weights of x and of the velocity in the mean, σ, and the time."""
+        if (exploration, device) not in self._tables:
+            with torch.inference_mode(False):  # the table outlives the caller's mode
+                self._tables[exploration, device] = self._build_table(exploration, device)
+        return self._tables[exploration, device]
+
+    def _build_table(self, exploration: Exploration, device: torch.device) -> Tensor:
+        times = self.snap(torch.linspace(1, 0, self.steps + 1, device=device)[:, None])
+        now, then = self.blend(times[:-1]), self.blend(times[1:])
+        retained = (now.signal * then.spread / (then.signal * now.spread)).square()
+        std = (exploration.eta * then.spread * (1 - retained).sqrt()).clamp_max(exploration.max_std)
+        old_noise = (then.spread.square() - std.square()).clamp_min(0).sqrt()
+        determinant = now.signal * now.from_noise - now.spread * now.from_chunk
+        keep = (then.signal * now.from_noise - old_noise * now.from_chunk) / determinant
+        push = (old_noise * now.signal - then.signal * now.spread) / determinant
+        std = std.clamp_min(exploration.min_std)
+        return torch.cat([keep, push, std, _time_features(times[:-1])], 1)
+
+
+def _time_features(time: Tensor) -> Tensor:
+    angle = math.pi * time
+    return torch.cat([2 * time - 1, angle.cos(), (2 * angle).sin(), (2 * angle).cos()], 1)
+
+
+def _log_density(x: Tensor, mean: Tensor, std: Tensor) -> Tensor:
+    return -((x - mean) / std).square() / 2 - std.log() - math.log(2 * math.pi) / 2

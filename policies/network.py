@@ -1,0 +1,72 @@
+"""The one multilayer perceptron behind every head, critic and model."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+_HIDDEN_DTYPE = ContextVar("hidden_dtype", default=torch.float32)
+
+
+@contextmanager
+def hidden_precision(dtype: torch.dtype) -> Iterator[None]:
+    """Run hidden layers in `dtype`.
+
+    Unlike autocast, this leaves the first and last layers in float32: bfloat16 would round a
+    position to about 1% of the workspace, which is coarser than most tasks' tolerance.
+    """
+    token = _HIDDEN_DTYPE.set(dtype)
+    try:
+        yield
+    finally:
+        _HIDDEN_DTYPE.reset(token)
+
+
+class ContextSpec(NamedTuple):
+    """An encoder's output: `size` numbers, the first `harmonics` being cosines and sines."""
+
+    size: int
+    harmonics: int
+
+
+class Network(nn.Module):
+    """Maps a context and `inputs` more numbers to `outputs` numbers.
+
+    Inputs and outputs are also multiplied by the context's cosines and sines, so that turning a
+    vector into an object's frame and back is linear, and need not be learned from few examples.
+    """
+
+    def __init__(
+        self, context: ContextSpec, inputs: int, outputs: int, width: int, depth: int
+    ) -> None:
+        super().__init__()
+        self.harmonics = context.harmonics
+        copies = 1 + context.harmonics
+        self.first = nn.Linear((context.size + inputs) * copies, width)
+        self.hidden = nn.ModuleList(nn.Linear(width, width) for _ in range(depth - 1))
+        self.last = nn.Linear(width, outputs * copies)
+
+    def start_at(self, value: float) -> "Network":
+        """Make the untrained network give `value` everywhere."""
+        with torch.no_grad():
+            self.last.weight.zero_()
+            self.last.bias.zero_().view(1 + self.harmonics, -1)[0] = value
+        return self
+
+    def forward(self, context: Tensor, *inputs: Tensor) -> Tensor:
+        dtype = _HIDDEN_DTYPE.get()
+        gates = F.pad(context[:, : self.harmonics], (1, 0), value=1.0)[:, :, None]
+        x = self.first((gates * torch.cat([context, *inputs], 1)[:, None]).flatten(1)).to(dtype)
+        for layer in self.hidden:
+            x = F.linear(_activate(x), layer.weight.to(dtype), layer.bias.to(dtype))
+        x = self.last(_activate(x).float())
+        return (gates * x.unflatten(1, (1 + self.harmonics, -1))).sum(1)
+
+
+def _activate(x: Tensor) -> Tensor:
+    # Normalising bounds the output far from the data, where a critic would be exploited.
+    return F.relu(F.layer_norm(x, x.shape[-1:]))

@@ -1,0 +1,66 @@
+"""Any Gymnasium environment, in this process.
+
+Gymnasium's own vector wrappers step every copy at every call. These can leave some standing.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+
+from embodied.spec import SUCCESS_KEYS, Observations, name_observation
+from sims.envs import Envs, Steps, describe_spaces
+
+
+class GymnasiumEnvs(Envs):
+    def __init__(
+        self, spec: EnvSpec, options: Mapping[str, Any], size: int, max_steps: int
+    ) -> None:
+        self.size, self.max_steps = size, max_steps
+        self._make = lambda: gymnasium.make(
+            spec, max_episode_steps=max_steps, disable_env_checker=True, **options
+        )
+        first = self._make()
+        self._envs = {0: first}  # the others are made on first use, after the input is checked
+        self.interface = describe_spaces(first.observation_space, first.action_space)
+
+    def reset(self, ids: np.ndarray, seeds: Sequence[int]) -> Observations:
+        features = self.interface.features
+        starts = {name: np.zeros((len(ids), *features[name]), np.float32) for name in features}
+        for row, (index, seed) in enumerate(zip(ids, seeds, strict=True)):
+            if index not in self._envs:
+                self._envs[index] = self._make()
+            observation = name_observation(self._envs[index].reset(seed=int(seed))[0])
+            for name in features:
+                starts[name][row] = observation[name]
+        return starts
+
+    def step(self, ids: np.ndarray, actions: np.ndarray) -> Steps:
+        steps = Steps.empty(self.interface, *actions.shape[:2])
+        # A copy, since an environment may change the action that it is given.
+        chunks = actions.astype(self._envs[0].action_space.dtype)
+        chunks = chunks.reshape(*actions.shape[:2], *self.interface.action.shape)
+        for row, (index, chunk) in enumerate(zip(ids, chunks, strict=True)):
+            for column, action in enumerate(chunk):
+                observation, reward, terminated, truncated, info = self._envs[index].step(action)
+                named = name_observation(observation)
+                for name, values in steps.observations.items():
+                    values[row, column] = named[name]
+                steps.rewards[row, column] = reward
+                verdicts = [info[key] for key in SUCCESS_KEYS if key in info]
+                if terminated or truncated or any(verdicts):
+                    break
+            steps.lengths[row] = column + 1
+            steps.success[row], steps.reports_success[row] = any(verdicts), bool(verdicts)
+            steps.terminated[row], steps.truncated[row] = terminated, truncated
+        return steps
+
+    def render(self) -> np.ndarray | None:
+        env = self._envs[0]
+        return np.asarray(env.render()) if "rgb_array" in env.metadata["render_modes"] else None
+
+    def close(self) -> None:
+        for env in self._envs.values():
+            env.close()
