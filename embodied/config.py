@@ -27,36 +27,36 @@ class EnvConfig(Settings):
 
 class ImitationConfig(Settings):
     updates: Count = 8000
-    batch: Size = 512
+    batch: Size = 256
     rate: Rate = 2e-3
     weight_decay: NonNegativeFloat = 0.01
     ema: Share = 0.995
-    jitter: NonNegativeFloat = 0.0  # noise on the context, in standard deviations
 
 
 class CriticConfig(Settings):
     discount: Share = 0.99  # per environment step
-    lookahead: Count = 3  # chunks of recorded reward before a value is used
+    lookahead: Count = 4  # chunks of recorded reward before a value is used
     expectile: Share = 0.7
     members: Depth = 2
     width: Size = 256
     depth: Depth = 3
-    batch: Size = 512
+    batch: Size = 256
     rate: Rate = 1e-3
     weight_decay: NonNegativeFloat = 0.01
     target_rate: Rate = 0.05
 
 
 class ImprovementConfig(Settings):
-    states: Count = 8192  # drawn from experience, per iteration
+    states: Count = 4096  # drawn from experience, per iteration
     group: Size = 8  # chains per state
-    updates: Count = 300  # per iteration
-    batch: Size = 512
-    rate: Rate = 5e-4
+    updates: Count = 200  # per iteration
+    batch: Size = 256
+    rate: Rate = 3e-4
     imitation_weight: NonNegativeFloat = 1.0
+    climb: NonNegativeFloat = 0.2  # how far the best chunk is moved up the critics' gradient
     ppo_weight: NonNegativeFloat = 0.1
     clip: Share = 0.2
-    exploration: Exploration = Exploration()
+    exploration: Exploration = Exploration(min_std=0.05)
 
     @model_validator(mode="after")
     def _has_a_loss(self) -> Self:
@@ -69,18 +69,18 @@ class GateConfig(Settings):
     margin: NonNegativeFloat = 0.02  # the least gain, as a share of the incumbent's estimate
     doubt: NonNegativeFloat = 1.0  # standard errors held against the candidate
     members: Annotated[int, Field(ge=2, le=32, strict=True)] = 3
-    rollouts: Size = 192  # imagined episodes per member
-    model_updates: Count = 1000  # per round
+    rollouts: Size = 128  # imagined episodes per member
+    model_updates: Count = 800  # per round
     fqe_updates: Count = 500
     width: Size = 128
-    batch: Size = 512
+    batch: Size = 256
     rate: Rate = 2e-3
 
 
 class OfflineConfig(Settings):
     rounds: Count = 3
     episodes: CountOrZero = 256  # collected per round
-    critic_updates: Count = 1000  # per round
+    critic_updates: Count = 1500  # per round
     iterations: Count = 2  # of improvement, per candidate
     improvement: ImprovementConfig = ImprovementConfig()
     reimitation: ImitationConfig = ImitationConfig(updates=1000, rate=5e-4)
@@ -89,17 +89,17 @@ class OfflineConfig(Settings):
 
 class ResidualConfig(Settings):
     reach: PositiveFloat = 0.2  # the typical correction, in standardised action units
-    bound: PositiveFloat = 1.0  # the largest
-    states: Count = 16_384  # drawn from experience, per round
-    updates: CountOrZero = 200  # per round
+    bound: PositiveFloat = 2.0  # the largest
+    states: Count = 8192  # drawn from experience, per round
+    updates: CountOrZero = 150  # per round
     width: Size = 256
     depth: Depth = 3
-    batch: Size = 512
+    batch: Size = 256
     rate: Rate = 5e-4
 
 
 class OffPolicyConfig(Settings):
-    critic_updates: Count = 400  # per round
+    critic_updates: Count = 700  # per round
     recent: Count = 100_000  # steps that make up half of each batch
     residual: ResidualConfig = ResidualConfig()
     improvement: ImprovementConfig | None = ImprovementConfig(ppo_weight=0)  # None freezes the head
@@ -129,7 +129,7 @@ class CollectionConfig(Settings):
     """How the policy explores once there are critics."""
 
     candidates: Count = 8  # chunks drawn, of which the critics' favourite is carried out
-    noise: NonNegativeFloat = 0.1  # added to each, in standardised action units
+    noise: NonNegativeFloat = 0.25  # added to each, on average, in standardised action units
 
 
 class DistillConfig(Settings):

@@ -54,7 +54,7 @@ def gather(config: Config, envs: Envs | None) -> Inputs:
             raise InputError(f"rename names {name}, which no data set has.")
     datasets = [renamed(dataset, config.rename) for dataset in datasets]
 
-    start, notes = None, []
+    start = None
     if config.start:
         from policies.saving import load_policy
 
@@ -72,7 +72,7 @@ def gather(config: Config, envs: Envs | None) -> Inputs:
     episodes = []
     for path, dataset in zip(config.data, datasets, strict=True):
         episodes += fitted(dataset, interface, owner, f"the data set {path}")
-    stages = _stages(config, episodes, start, notes)
+    stages, notes = _stages(config, episodes, start)
     if "imitate" in stages:
         notes += _imitation_notes(episodes)
     return Inputs(interface, episodes, start, stages, notes, _fingerprint(episodes, start))
@@ -102,9 +102,10 @@ def _select(interface: Interface, names: tuple[str, ...] | None, owner: str) -> 
 
 
 def _stages(
-    config: Config, episodes: list[Episode], start: "Policy | None", notes: list[str]
-) -> tuple[str, ...]:
-    impossible = {}
+    config: Config, episodes: list[Episode], start: "Policy | None"
+) -> tuple[tuple[str, ...], list[str]]:
+    """The stages to run, and why any are left out."""
+    impossible, notes = {}, []
     sparse = success_is_reported(episodes)
     if not config.env.id:
         impossible["online"] = "there is no environment"
@@ -121,7 +122,8 @@ def _stages(
             raise InputError(f"The stage {name} cannot run: {reason}.")
         if not config.stages:
             notes.append(f"The stage {name} is left out: {reason}.")
-    return config.stages or tuple(name for name in STAGES[bool(start) :] if name not in impossible)
+    possible = tuple(name for name in STAGES[bool(start) :] if name not in impossible)
+    return config.stages or possible, notes
 
 
 def _imitation_notes(episodes: list[Episode]) -> list[str]:

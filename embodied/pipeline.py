@@ -1,14 +1,9 @@
 """Run the stages in order, try and test what each one makes, and write the report."""
 
-import json
-import platform
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import numpy as np
-import torch
-
-from embodied import files, run_folder
+from embodied import files, machine, run_folder
 from embodied.config import Config
 from embodied.data import store
 from embodied.data.episode import Episode, worth_imitating
@@ -21,7 +16,6 @@ from embodied.report.text import headline
 from embodied.rollout.collector import Collector
 from embodied.rollout.drivers import Deployed
 from embodied.seeds import Purpose, seed_torch
-from embodied.spec import InputError
 from embodied.stages.distill import distill
 from embodied.stages.imitate import imitate
 from embodied.stages.offline import offline, vet_offline
@@ -33,9 +27,8 @@ from policies.policy import Policy
 from policies.saving import load_policy, save_policy
 from sims.envs import Envs
 
-START = "start"  # a given policy is tried and tested like a stage that does nothing
 STAGES: dict[str, Callable[[Session, Policy], Policy]] = {
-    START: lambda _, policy: policy,
+    "start": lambda _, policy: policy,  # a given policy is tried and tested like any other
     "imitate": imitate,
     "offline": offline,
     "online": online,
@@ -44,24 +37,13 @@ STAGES: dict[str, Callable[[Session, Policy], Policy]] = {
 
 
 def train(config: Config, inputs: Inputs, envs: Envs | None, folder: Path, cores: int) -> Summary:
-    """Start or resume the run in `folder`."""
-    if config.device == "cuda" and not torch.cuda.is_available():
-        raise InputError("device is cuda, but torch finds no GPU.")
-    torch.set_num_threads(cores)
-    scripted = (
-        Collector(envs, config.seed).demonstrate(config.demonstrations)
-        if envs and config.demonstrations
-        else []
-    )
+    """Start or resume the run in `folder`. Nothing is written until the inputs prove usable."""
+    dtype = machine.prepare(config, cores)
+    scripted = []
+    if envs and config.demonstrations:
+        scripted = Collector(envs, config.seed).demonstrate(config.demonstrations)
     demonstrations = worth_imitating(inputs.episodes + scripted)
-    seed_torch(config.seed, "policy")
-    policy = inputs.start or Policy.untrained(
-        config.policy,
-        inputs.interface,
-        [episode.observations for episode in demonstrations],
-        [episode.actions for episode in demonstrations],
-    )
-    dtype = hidden_dtype(config)
+    policy = inputs.start or _untrained(config, inputs, demonstrations)
 
     with (
         run_folder.claim(folder, config, inputs.fingerprint),
@@ -69,31 +51,20 @@ def train(config: Config, inputs: Inputs, envs: Envs | None, folder: Path, cores
     ):
         for note in inputs.notes:
             monitor.say(note)
-        run = _Run(config, envs, folder, monitor)
-        run.episodes += inputs.episodes + scripted
-        if envs and scripted:
-            store.write_shard(
-                folder / "episodes" / f"demonstrations{store.SUFFIX}", envs.interface, scripted
-            )
-            run.unbilled_steps = sum(map(len, scripted))
+        run = _Run(config, envs, folder, monitor, inputs.episodes, scripted)
         with hidden_precision(dtype):
-            for name in (START, *inputs.stages) if inputs.start else inputs.stages:
+            for name in ("start", *inputs.stages) if inputs.start else inputs.stages:
                 policy = run.stage(name, policy.to(config.device))
         _save_once(policy, folder / "policy")
 
-        lengths = [len(episode) for episode in demonstrations]
         summary = Summary(
             format_version=run_folder.FORMAT_VERSION,
             env=config.env.id,
             seed=config.seed,
             notes=inputs.notes,
-            demonstrations={"episodes": len(lengths), "mean_steps": np.mean(lengths or [0])},
-            machine={
-                "processor": platform.machine(),
-                "cores": cores,
-                "device": config.device,
-                "precision": str(dtype).removeprefix("torch."),
-            },
+            demonstrations=len(demonstrations),
+            demonstration_steps=sum(map(len, demonstrations)),
+            machine=f"{cores} cores, {config.device}, {str(dtype).removeprefix('torch.')}",
             start=run.results[0] if inputs.start else None,
             stages=run.results[bool(inputs.start) :],
             env_steps=sum(result.env_steps for result in run.results),
@@ -105,45 +76,47 @@ def train(config: Config, inputs: Inputs, envs: Envs | None, folder: Path, cores
     return summary
 
 
-def hidden_dtype(config: Config) -> torch.dtype:
-    """bfloat16 is three to four times as fast where the processor has it, and far slower elsewhere."""
-    if config.precision != "auto":
-        return getattr(torch, config.precision)
-    native = config.device == "cpu" and torch.cpu._is_avx512_bf16_supported()
-    return torch.bfloat16 if native else torch.float32
-
-
 class _Run:
-    def __init__(self, config: Config, envs: Envs | None, folder: Path, monitor: Monitor) -> None:
+    def __init__(
+        self,
+        config: Config,
+        envs: Envs | None,
+        folder: Path,
+        monitor: Monitor,
+        given: list[Episode],
+        scripted: list[Episode],
+    ) -> None:
         self._config, self._folder, self._monitor = config, folder, monitor
         self._collector, self._tester = (
-            envs and Collector(envs, config.seed, folder / name, monitor.progress)
+            Collector(envs, config.seed, folder / name, monitor.progress) if envs else None
             for name in ("episodes", "tests")
         )
-        self.episodes: list[Episode] = []
+        if envs and scripted:
+            path = folder / "episodes" / f"demonstrations{store.SUFFIX}"
+            store.write_shard(path, envs.interface, scripted)
+        self._episodes = given + scripted
+        self._scripted_steps = sum(map(len, scripted))
         self.results: list[StageResult] = []
-        self.unbilled_steps = 0
 
     def stage(self, name: str, given: Policy) -> Policy:
+        """Run a stage, or recall it. Either way, the policy is the one on disk."""
         folder = self._folder / "stages" / name
         if (folder / "result.json").exists():
-            result = StageResult.model_validate(json.loads((folder / "result.json").read_bytes()))
+            result = StageResult.model_validate_json((folder / "result.json").read_bytes())
             for batch, count in result.batches:
                 assert self._collector is not None
-                self.episodes += self._collector.recall(batch, count)
+                self._episodes += self._collector.recall(batch, count)
         else:
             result = self._run_stage(name, given, folder)
             files.write_json(folder / "result.json", result.model_dump(mode="json"))
         (folder / "checkpoint.safetensors").unlink(missing_ok=True)
         self.results.append(result)
-        self.unbilled_steps = 0
         self._monitor.say(headline(result))
         return load_policy(folder / "policy")
 
     def _run_stage(self, name: str, given: Policy, folder: Path) -> StageResult:
         config = self._config
         journal = Journal(folder / "checkpoint.safetensors", config.seed, name)
-        earlier_steps = sum(result.env_steps for result in self.results)
         session = Session(
             name,
             folder,
@@ -151,9 +124,9 @@ class _Run:
             journal,
             self._monitor,
             self._collector,
-            self.episodes,
-            earlier_steps,
-            self.unbilled_steps,
+            self._episodes,
+            earlier_steps=sum(result.env_steps for result in self.results),
+            env_steps=0 if self.results else self._scripted_steps,
         )
         made = STAGES[name](session, given)
         trial, handed_on = self._try(session, given, made)
@@ -161,19 +134,18 @@ class _Run:
         policy = made if handed_on else given
         _save_once(policy, folder / "policy")
 
-        test = (
-            evaluate(self._tester, policy, config.evaluation.episodes, name)
-            if self._tester
-            else None
-        )
+        figures = {}
+        if self._tester:
+            test = evaluate(self._tester, policy, config.evaluation.episodes, name)
+            figures = test.model_dump(exclude={"return_error"})
         return StageResult(
             name=name,
-            **(test.model_dump(exclude={"return_error"}) if test else {}),
+            **figures,
             env_steps=session.env_steps,
             handed_on=handed_on,
             network_passes=policy.config.steps + (policy.refiner is not None),
-            latency_ms=measure_latency(policy, self.episodes[0]).model_dump(),
-            trial=trial and trial.model_dump(),
+            latency_ms=measure_latency(policy, self._episodes[0]),
+            trial=trial,
             gate=session.decisions,
             curves=journal.curves,
             batches=session.batches,
@@ -183,15 +155,19 @@ class _Run:
     def _try(self, session: Session, given: Policy, made: Policy) -> tuple[Score | None, bool]:
         """The trial of the policy to hand on, and whether that is the new one."""
         if not self._collector:
+            # What the offline stage hands on has been through the gate already.
             return None, session.name != "distill" or vet_offline(session, given, made)
-        trial = Score.of(
-            session.collect("trial", Deployed(made), self._config.evaluation.trial, Purpose.TRIAL)
-        )
-        if self.results and trial.is_worse_than(
-            before := Score.model_validate(self.results[-1].trial)
-        ):
-            return before, False
-        return trial, True
+        count = self._config.evaluation.trial
+        trial = Score.of(session.collect("trial", Deployed(made), count, Purpose.TRIAL))
+        before = self.results[-1].trial if self.results else None
+        return (before, False) if before and trial.is_worse_than(before) else (trial, True)
+
+
+def _untrained(config: Config, inputs: Inputs, demonstrations: Sequence[Episode]) -> Policy:
+    seed_torch(config.seed, "policy")
+    observations = [episode.observations for episode in demonstrations]
+    actions = [episode.actions for episode in demonstrations]
+    return Policy.untrained(config.policy, inputs.interface, observations, actions)
 
 
 def _save_once(policy: Policy, folder: Path) -> None:

@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from embodied.evaluation import Latency, Score
 from embodied.spec import Settings
 
 
 class StageResult(Settings):
-    """The test figures describe the policy that the stage handed on; `None` without an environment."""
+    """Test figures are of the policy handed on, and `None` without an environment."""
 
     name: str
     success_rate: float | None = None
@@ -18,8 +19,8 @@ class StageResult(Settings):
     seconds: float
     handed_on: bool  # false if its policy was measurably worse, and the earlier one was kept
     network_passes: int  # per decision
-    latency_ms: dict[str, float]
-    trial: dict[str, Any] | None  # of the policy handed on
+    latency_ms: Latency
+    trial: Score | None  # of the policy handed on
     gate: list[dict[str, Any]]
     curves: dict[str, list[tuple[float, float]]]
     batches: list[tuple[str, int]]  # what it collected: name, episodes
@@ -30,8 +31,9 @@ class Summary(Settings):
     env: str | None
     seed: int
     notes: list[str]
-    demonstrations: dict[str, float]  # episodes, mean_steps
-    machine: dict[str, str | int]
+    demonstrations: int
+    demonstration_steps: int
+    machine: str
     start: StageResult | None  # the given policy, if the run began with one
     stages: list[StageResult]
     env_steps: int

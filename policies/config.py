@@ -12,15 +12,15 @@ NOISE_LEVELS = 100
 class PolicyConfig(Settings):
     head: Literal["diffusion", "flow", "one_step"] = "diffusion"
     schedule: Literal["squaredcos_cap_v2", "linear", "scaled_linear"] = "squaredcos_cap_v2"
-    steps: int = Field(10, ge=1, le=NOISE_LEVELS)  # of denoising
-    history: int = Field(2, ge=1, le=64)  # observations seen
-    horizon: int = Field(8, ge=1, le=256)  # actions predicted
-    execute: int = Field(4, ge=1)  # actions carried out before the next decision
+    steps: int = Field(default=10, ge=1, le=NOISE_LEVELS)  # of denoising
+    history: int = Field(default=1, ge=1, le=64)  # observations seen
+    horizon: int = Field(default=4, ge=1, le=256)  # actions predicted
+    execute: int = Field(default=4, ge=1)  # actions carried out before the next decision
     actions: Literal["auto", "absolute", "relative"] = "auto"
     inputs: tuple[str, ...] | None = None  # features to read; by default, all
     angles: tuple[NonNegativeInt, ...] | None = None  # state entries in radians; by default, found
-    width: int = Field(256, ge=2, le=8192)
-    depth: int = Field(4, ge=1, le=32)
+    width: int = Field(default=256, ge=2, le=8192)
+    depth: int = Field(default=4, ge=1, le=32)
 
     @model_validator(mode="after")
     def _executes_what_it_predicts(self) -> Self:
@@ -32,6 +32,6 @@ class PolicyConfig(Settings):
 class Exploration(Settings):
     """The noise of each denoising step, in standardised action units."""
 
-    eta: float = Field(1.0, ge=0, le=1)  # DDIM's η
+    eta: float = Field(default=1.0, ge=0, le=1)  # DDIM's η
     min_std: PositiveFloat = 0.1  # a step without noise has no likelihood
     max_std: PositiveFloat = 0.3

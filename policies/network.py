@@ -1,9 +1,9 @@
 """The one multilayer perceptron behind every head, critic and model."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -61,7 +61,7 @@ class Network(nn.Module):
         dtype = _HIDDEN_DTYPE.get()
         gates = F.pad(context[:, : self.harmonics], (1, 0), value=1.0)[:, :, None]
         x = self.first((gates * torch.cat([context, *inputs], 1)[:, None]).flatten(1)).to(dtype)
-        for layer in self.hidden:
+        for layer in cast(Iterable[nn.Linear], self.hidden):
             x = F.linear(_activate(x), layer.weight.to(dtype), layer.bias.to(dtype))
         x = self.last(_activate(x).float())
         return (gates * x.unflatten(1, (1 + self.harmonics, -1))).sum(1)

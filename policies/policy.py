@@ -43,8 +43,10 @@ class Policy(nn.Module):
         self.encoder = StateEncoder(state_size, self.config.history, blueprint.angles)
         self.codec = ActionCodec(action, state_size, blueprint.anchors, self.config.horizon)
         self.head = HEADS[self.config.head](self.config, self.encoder.spec, action.size)
-        self.refiner = blueprint.refiner and Residual(
-            blueprint.refiner, self.encoder.spec, self.head.executed
+        self.refiner = (
+            Residual(blueprint.refiner, self.encoder.spec, self.head.executed)
+            if blueprint.refiner
+            else None
         )
         self._window: deque[np.ndarray] = deque(maxlen=self.config.history)
         self._queue: deque[np.ndarray] = deque()
@@ -60,7 +62,7 @@ class Policy(nn.Module):
         """Fit the normalisation to demonstrations, each of T + 1 observations and T actions."""
         states = [_state(interface, episode, axes=1) for episode in observations]
         size = states[0].shape[1]
-        angles = find_angles(states) if config.angles is None else sorted(set(config.angles))
+        angles = find_angles(states) if config.angles is None else tuple(sorted({*config.angles}))
         if angles and max(angles) >= size:
             raise InputError(f"policy.angles names entry {max(angles)} of a state of {size}.")
 
@@ -85,9 +87,9 @@ class Policy(nn.Module):
         other = Policy(self.blueprint.model_copy(update={"config": config, "refiner": refiner}))
         kept = ["encoder", "codec"]
         if config == self.config:
-            kept += (
-                ["head", "refiner"] if refiner and refiner == self.blueprint.refiner else ["head"]
-            )
+            kept.append("head")
+            if refiner and refiner == self.blueprint.refiner:
+                kept.append("refiner")
         for part in kept:
             getattr(other, part).load_state_dict(getattr(self, part).state_dict())
         return other.to(self.device)

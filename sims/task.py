@@ -22,8 +22,8 @@ class Task(Protocol):
     """A batch of simulations that never resets by itself. `ids` picks some of them."""
 
     size: int
-    observation_space: gymnasium.spaces.Box
-    action_space: gymnasium.spaces.Box
+    observation_space: gymnasium.spaces.Box[np.float32]
+    action_space: gymnasium.spaces.Box[np.float32]
     action_spec: ActionSpec
 
     def reset(self, ids: np.ndarray, rngs: Sequence[np.random.Generator]) -> None: ...
@@ -147,7 +147,7 @@ class TaskVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
         info = self._info(success.copy())
         if self.autoreset_mode is AutoresetMode.SAME_STEP:
             ended = np.flatnonzero(self._ended)
-            for index, last in zip(ended, self.task.observe(ended), strict=True):
+            for index, last in zip(ended.tolist(), self.task.observe(ended), strict=True):
                 final = {"final_obs": last, "final_info": {"is_success": success[index]}}
                 info = self._add_info(info, final, index)
                 info["is_success"][index] = False
@@ -156,7 +156,7 @@ class TaskVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
         return self.task.observe(self._all), success.astype(float), success, truncated, info
 
     def render(self) -> Any:
-        return tuple(map(self.task.render, self._all)) if self.render_mode else None
+        return tuple(map(self.task.render, range(self.num_envs))) if self.render_mode else None
 
     def _info(self, success: np.ndarray) -> dict[str, Any]:
         return {"is_success": success, "_is_success": np.ones(self.num_envs, bool)}

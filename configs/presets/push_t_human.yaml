@@ -3,6 +3,3 @@ env:
   id: gym_pusht/PushT-v0
   options:
     obs_type: state
-policy:
-  horizon: 12
-  execute: 6

@@ -25,9 +25,7 @@ class Imitation(Learner):
     def update(self, contexts: Tensor, chunks: Tensor, step: int) -> dict[str, float]:
         config = self._config
         rows = torch.randint(len(contexts), (config.batch,), device=contexts.device)
-        context = contexts[rows]
-        context = context + config.jitter * torch.randn_like(context)
-        loss = self.current.loss(context, chunks[rows])
+        loss = self.current.loss(contexts[rows], chunks[rows])
         value = self.optimiser.step(loss, warm_cosine(step, config.updates))
         # Early on the average is short, so that it forgets the random start.
         follow(self.average, self.current, max(1 - config.ema, 9 / (10 + step)))

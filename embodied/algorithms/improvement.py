@@ -60,4 +60,6 @@ class Improvement(Learner):
             torch.full_like(score, executed),
             advantage / (advantage.std() + 1e-8),
         )
-        return samples, best_of(path.points[:, -1], score, group)
+        best = best_of(path.points[:, -1], score, group)
+        best[:, :executed] += self._config.climb * critics.uphill(contexts, best[:, :executed])
+        return samples, best

@@ -45,6 +45,15 @@ class Critics(Learner):
         """Ranks chunks as `value` does, on a scale that suits advantages and gradients."""
         return self.q.score(self.slow_q(context, chunk)).mean((1, 2))
 
+    def uphill(self, context: Tensor, chunk: Tensor) -> Tensor:
+        """The score's gradient, scaled so that its typical entry is one, whatever the reward."""
+        with torch.enable_grad():
+            chunk = chunk.detach().requires_grad_()
+            (gradient,) = torch.autograd.grad(self.score(context, chunk).sum(), chunk)
+        size = gradient.square().mean(1, keepdim=True).sqrt()
+        # A few states have gradients many times the rest, and would be pushed out of the data.
+        return gradient / (size.clamp_min(size.mean()) + 1e-12)
+
 
 def best_of(candidates: Tensor, scores: Tensor, count: int) -> Tensor:
     """From each run of `count` rows, the one with the highest score."""

@@ -69,7 +69,7 @@ class OnPolicyPpo(Learner):
     def update(self, episodes: Sequence[Decisions], warming_up: bool) -> dict[str, float]:
         """While `warming_up`, only the value function learns."""
         config = self._config
-        samples, returns = self._advantages(episodes)
+        samples, returns = self.advantages(episodes)
         count, device = len(returns), returns.device
         metrics = {}
         for _ in range(config.epochs):
@@ -92,7 +92,7 @@ class OnPolicyPpo(Learner):
         return metrics
 
     @torch.no_grad()
-    def _advantages(self, episodes: Sequence[Decisions]) -> tuple[Samples, Tensor]:
+    def advantages(self, episodes: Sequence[Decisions]) -> tuple[Samples, Tensor]:
         contexts, paths, executed, rewards, discounts = zip(*episodes, strict=True)
         values = self.v.value(self.v(torch.cat(contexts))).flatten()
         values = pad_sequence(list(values.split([len(context) for context in contexts])))

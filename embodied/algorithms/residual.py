@@ -25,13 +25,6 @@ class ResidualLearner(Learner):
         rows = torch.randint(len(contexts), (self._config.batch,), device=contexts.device)
         context, chunk = contexts[rows], chunks[rows]
         refined = self.residual(context, chunk)
-        target = chunk + self._config.reach * uphill(critics, context, refined)
+        target = chunk + self._config.reach * critics.uphill(context, refined)
         self.optimiser.step((refined - target).square().mean(), pace)
         return {"residual_size": (refined - chunk).square().mean().sqrt().item()}
-
-
-def uphill(critics: Critics, context: Tensor, chunk: Tensor) -> Tensor:
-    """The critics' gradient, scaled so that its typical entry is one, whatever the reward."""
-    chunk = chunk.detach().requires_grad_()
-    (gradient,) = torch.autograd.grad(critics.score(context, chunk).sum(), chunk)
-    return gradient / (gradient.square().mean(1).sqrt().mean() + 1e-12)

@@ -46,7 +46,10 @@ def read(path: Path) -> Dataset:
         features = dict(zip(feature_names(tuple(columns)), columns.values(), strict=True))
         episodes = split_episodes(
             {name: _whole(a, path) for name, a in features.items() if not is_image(a.shape[1:])},
-            {name: _whole(a, path) if name == ACTION else a[:] for name, a in signals.items()},
+            {
+                name: _whole(a, path) if name == ACTION else np.asarray(a[:])
+                for name, a in signals.items()
+            },
             np.asarray(arrays["meta/episode_ends"][:], int),
             str(path),
         )

@@ -13,7 +13,7 @@ from embodied.data.experience import Experience
 from embodied.ope.world_model import held_in
 from policies.policy import Policy
 
-MAX_TRANSITIONS = 32_768
+MAX_TRANSITIONS = 16_384
 TARGET_RATE = 0.2
 
 

@@ -1,2 +1,52 @@
-def write_report(*a):
-    pass
+"""`report.html`: one file, with no scripts and nothing to fetch."""
+
+import base64
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from embodied import files
+from embodied.config import Config
+from embodied.data import store
+from embodied.report import charts, text
+from embodied.report.video import Clip, film
+from embodied.summary import Summary
+
+
+def write_report(folder: Path, config: Config, summary: Summary) -> None:
+    clips: dict[str, list[Clip]] = {}
+    video_problem = None
+    if config.env.id and config.evaluation.videos:
+        try:
+            clips = _before_and_after(folder, config, summary)
+        except Exception as error:  # whatever a renderer does, the run still gets its report
+            video_problem = str(error) or type(error).__name__
+
+    templates = Environment(
+        loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined
+    )
+    templates.filters["base64"] = lambda content: base64.b64encode(content).decode()
+    page = templates.get_template("page.html").render(
+        name=folder.resolve().name,
+        summary=summary,
+        config=config,
+        table=text.table(summary),
+        describe=text.describe_result,
+        success_chart=charts.success_by_stage(summary.rows),
+        rollout_chart=charts.rollout_curves(summary.rows),
+        loss_chart=charts.loss_curves(summary.rows),
+        clips=clips,
+        video_problem=video_problem,
+    )
+    files.write_bytes(folder / "report.html", page.encode())
+
+
+def _before_and_after(folder: Path, config: Config, summary: Summary) -> dict[str, list[Clip]]:
+    """The first test episodes, whatever came of them, of the first stage and the last."""
+    names = list(dict.fromkeys([summary.rows[0].name, summary.rows[-1].name]))
+    firsts = [min((folder / "tests").glob(f"{name}-*{store.SUFFIX}")) for name in names]
+    chosen = [store.read_shard(path).episodes[: config.evaluation.videos] for path in firsts]
+    clips = iter(film(config.env, [episode for episodes in chosen for episode in episodes]))
+    return {
+        name: [next(clips) for _ in episodes] for name, episodes in zip(names, chosen, strict=True)
+    }

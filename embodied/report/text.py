@@ -1,27 +1,25 @@
 """Results in words and tables, for the terminal and the page alike."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from embodied.evaluation import Score
 from embodied.summary import StageResult, Summary
 
-if TYPE_CHECKING:
-    from embodied.evaluation import Score
 
-
-def describe_result(result: "StageResult | Score") -> str:
+def describe_result(result: StageResult | Score) -> str:
     if result.success_rate is not None and result.interval:
         return f"{result.success_rate:.1%} ({result.interval[0]:.1%} to {result.interval[1]:.1%})"
     return "not tested" if result.mean_return is None else f"return {result.mean_return:.4g}"
 
 
-def describe_score(score: "Score") -> str:
+def describe_score(score: Score) -> str:
     what = "" if score.success_rate is None else "success "
-    return f"{what}{describe_result(score)} over {score.episodes} episodes of {score.mean_steps:.1f} steps on average"
+    sample = f"{score.episodes} episodes of {score.mean_steps:.1f} steps on average"
+    return f"{what}{describe_result(score)} over {sample}"
 
 
 def headline(result: StageResult) -> str:
@@ -40,7 +38,7 @@ def table(summary: Summary) -> list[list[str]]:
             f"{result.env_steps:,}",
             f"{result.seconds:.0f} s",
             str(result.network_passes),
-            f"{result.latency_ms['median']:.2f} ms",
+            f"{result.latency_ms.median:.2f} ms",
         ]
         for result in summary.rows
     ]

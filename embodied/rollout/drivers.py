@@ -75,7 +75,10 @@ class BestOfN(_Exploring):
         chunks = self._policy.draw(context).unflatten(1, (self._policy.config.execute, -1))
         # Most of the noise is shared along the chunk: a robot filters out the rest.
         noise = 0.8 * torch.randn_like(chunks[:, :1]) + 0.6 * torch.randn_like(chunks)
-        chunks = (chunks + self._config.noise * noise).flatten(1)
+        # Bold episodes escape dead ends, and careful ones still reach a tight goal.
+        boldness = torch.tensor((episodes % 8 + 0.5) / 4, dtype=noise.dtype, device=noise.device)
+        scale = self._config.noise * boldness.repeat_interleave(self._config.candidates)
+        chunks = (chunks + scale[:, None, None] * noise).flatten(1)
         return best_of(chunks, self._critics.score(context, chunks), self._config.candidates)
 
 

@@ -25,7 +25,7 @@ def open_collector(
     policy = load_policy(policy_path) if policy_path else None
     run = config_around(policy_path) if policy_path else None
     config = run.env if run and env_id in (None, run.env.id) else EnvConfig(id=env_id)
-    cores = core_count(run and run.cores)
+    cores = core_count(run.cores if run else None)
     torch.set_num_threads(cores)
     console = Console(stderr=True)
     bar = Progress(console=console, transient=True, disable=not console.is_terminal)

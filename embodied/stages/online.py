@@ -61,7 +61,7 @@ def _off_policy_rounds(session: Session, given: Policy) -> Iterator[Policy]:
         improvement = track("improvement", Improvement(policy.head, config.improvement))
 
     def learn(_: int) -> dict[str, float]:
-        metrics = {}
+        metrics: dict[str, float] = {}
         if improvement and config.improvement:
             rows = experience.pick(config.improvement.states, config.recent)
             metrics |= improvement.iterate(experience.contexts(rows), critics)
@@ -84,6 +84,7 @@ def _off_policy_rounds(session: Session, given: Policy) -> Iterator[Policy]:
         session.fit_critics(key, critics, experience, config.critic_updates, config.recent)
         session.train(f"{key}/policy", 1, learn)
         yield policy
+    session.bequeath("critics", critics)
 
 
 def _ppo_rounds(session: Session, given: Policy) -> Iterator[Policy]:

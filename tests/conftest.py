@@ -1,0 +1,27 @@
+import os
+import shutil
+
+import pytest
+import torch
+import toy
+
+torch.set_num_threads(1)
+
+
+def pytest_runtest_setup(item):
+    for marker in item.iter_markers("needs"):
+        (program,) = marker.args
+        if not shutil.which(program):
+            outcome = pytest.fail if os.environ.get("REQUIRE_PROGRAMS") else pytest.skip
+            outcome(f"needs the program {program}")
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def demonstrations(tmp_path_factory):
+    """A zarr of clumsy demonstrations of `toy:Reach-v0`, with no outcomes."""
+    return toy.write_zarr(tmp_path_factory.mktemp("data") / "reach.zarr", *toy.demonstrate(60))

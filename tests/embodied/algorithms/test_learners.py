@@ -1,0 +1,106 @@
+from contextlib import closing
+
+import made
+import numpy as np
+import pytest
+import torch
+
+from embodied.algorithms.improvement import Improvement
+from embodied.algorithms.iql import Critics
+from embodied.algorithms.optimiser import Optimiser
+from embodied.algorithms.ppo import OnPolicyPpo, clipped_loss, denoising_log_ratio
+from embodied.algorithms.residual import ResidualLearner
+from embodied.config import CriticConfig, ImprovementConfig, PpoConfig, ResidualConfig
+from embodied.data.experience import Transitions
+from embodied.rollout.collector import Collector
+from embodied.rollout.drivers import Stochastic
+from embodied.spec import TrainingError
+from policies.refiner import Residual, ResidualSpec
+from sims.adapters import open_envs
+
+
+@pytest.mark.parametrize("head", ["diffusion", "flow"])
+def test_the_ppo_ratio_is_one_before_the_first_update(head):
+    config = PpoConfig(warm_up=0)
+    with closing(open_envs("embodied/PushT-v0", {}, 3, max_steps=10)) as envs:
+        collector = Collector(envs, seed=0)
+        policy = made.policy(collector.demonstrate(3), head=head, history=2, horizon=6, execute=4)
+        driver = Stochastic(policy, policy.head, config.exploration)
+        episodes = collector.collect("rollouts", driver, 5)
+    decisions = driver.decisions(episodes, [np.arange(10.0)] * 5, 0.9)
+    learner = OnPolicyPpo(policy.head, policy.encoder.spec, config, sparse=False)
+    samples, _ = learner.advantages(decisions)
+    assert samples.executed.tolist() == [8, 8, 4] * 5  # the time limit cuts the last chunk
+
+    def log_ratio():
+        return denoising_log_ratio(
+            policy.head, samples, torch.arange(15).repeat(20), config.exploration
+        )
+
+    assert log_ratio().abs().max() < 1e-3
+    learner.update(decisions, warming_up=False)
+    assert log_ratio().abs().max() > 1e-2
+
+
+def test_ppo_stops_pushing_past_the_clip():
+    log_ratio = torch.tensor([1.5, 1.5, 0.5, 0.5]).log().requires_grad_()
+    loss = clipped_loss(log_ratio, torch.tensor([1.0, -1, 1, -1]), clip=0.2)
+    assert loss.item() == pytest.approx(-(1.2 - 1.5 + 0.5 - 0.8) / 4)
+    assert torch.autograd.grad(loss, log_ratio)[0].tolist() == pytest.approx(
+        [0, 1.5 / 4, -0.5 / 4, 0]
+    )
+
+
+def bandit(sparse):
+    """One state and a one-entry chunk: a negative one pays 0.2, and a positive one 0.8."""
+    policy = made.policy([made.episode(np.zeros(9), np.arange(8) % 2)], horizon=1, execute=1)
+    context = torch.zeros(256, policy.encoder.spec.size)
+    critics = Critics(policy, CriticConfig(width=32, expectile=0.9, rate=3e-3), sparse)
+    for _ in range(400):
+        chunk = torch.randn(256, 1)
+        reward = torch.where(chunk[:, 0] > 0, 0.8, 0.2)
+        critics.update(Transitions(context, chunk, reward, torch.zeros(256), context))
+    return policy, critics, context
+
+
+@pytest.mark.parametrize("sparse", [True, False])
+def test_iql_finds_the_rewards_and_their_expectile(sparse):
+    _, critics, context = bandit(sparse)
+    values = critics.value(context[:2], torch.tensor([[-1.0], [1.0]]))
+    assert values.tolist() == pytest.approx([0.2, 0.8], abs=0.03)
+    assert critics.v.value(critics.v(context[:1])).item() == pytest.approx(
+        0.1 * 0.2 + 0.9 * 0.8, abs=0.04
+    )
+
+
+@pytest.mark.parametrize("without", ["imitation_weight", "ppo_weight"])
+def test_each_loss_alone_moves_the_head_to_the_better_action(without):
+    policy, critics, context = bandit(sparse=True)
+    learner = Improvement(
+        policy.head, ImprovementConfig(updates=30, batch=128, rate=2e-3, **{without: 0})
+    )
+    before = (policy.draw(context) > 0).float().mean()
+    for _ in range(8):
+        learner.iterate(context, critics)
+    assert before < 0.8
+    assert (policy.draw(context) > 0).float().mean() > 0.95
+
+
+def test_the_residual_climbs_the_critics_within_its_bound():
+    policy, critics, context = bandit(sparse=True)
+    residual = Residual(ResidualSpec(width=32, depth=2, bound=0.3), policy.encoder.spec, 1)
+    learner, chunks = (
+        ResidualLearner(residual, ResidualConfig(reach=1, rate=3e-3)),
+        torch.full((256, 1), -0.02),
+    )
+    assert torch.equal(residual(context, chunks), chunks)
+    for _ in range(100):
+        learner.update(context, chunks, critics, pace=1)
+    assert 0 < residual(context, chunks)[0].item() <= 0.28
+
+
+def test_a_non_finite_gradient_never_reaches_the_weights():
+    layer = torch.nn.Linear(1, 1)
+    with pytest.raises(TrainingError):
+        Optimiser(layer, 0.1).step(layer(torch.tensor([torch.nan])).sum())
+    assert layer.weight.isfinite().all()
