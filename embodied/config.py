@@ -70,8 +70,8 @@ class GateConfig(Settings):
     doubt: NonNegativeFloat = 1.0  # standard errors held against the candidate
     members: Annotated[int, Field(ge=2, le=32, strict=True)] = 3
     rollouts: Size = 128  # imagined episodes per member
-    model_updates: Count = 800  # per round
-    fqe_updates: Count = 500
+    model_updates: Count = 600  # per round
+    fqe_updates: Count = 300
     width: Size = 128
     batch: Size = 256
     rate: Rate = 2e-3

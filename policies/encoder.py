@@ -69,6 +69,8 @@ class StateEncoder(nn.Module):
 
     def forward(self, states: Tensor) -> Tensor:
         """(batch, history, size) -> (batch, spec.size)"""
+        if states.shape[1] == 1:  # there is no motion, and each tensor operation shows in latency
+            return self._context(self._pose(states[:, 0]))
         poses = self._pose(states)
         return self._context(poses[:, -1], (poses.diff(dim=1) / self.motion_scale).flatten(1))
 
@@ -83,5 +85,5 @@ class StateEncoder(nn.Module):
         angles, plain = states.index_select(-1, self.angles), states.index_select(-1, self.plain)
         return torch.cat([angles.cos(), angles.sin(), (plain - self.mean) / self.scale], -1)
 
-    def _context(self, pose: Tensor, motion: Tensor) -> Tensor:
-        return torch.cat([pose, motion, ((pose - self.end) * self.magnification).tanh()], 1)
+    def _context(self, pose: Tensor, *motion: Tensor) -> Tensor:
+        return torch.cat([pose, *motion, ((pose - self.end) * self.magnification).tanh()], 1)

@@ -104,8 +104,8 @@ class Policy(nn.Module):
 
     def draw(self, context: Tensor, noise: Tensor | None = None) -> Tensor:
         """The standardised actions to carry out: (batch, execute * action size)."""
-        chunk = self.head(context, self.head.noise(context) if noise is None else noise)
-        chunk = chunk[:, : self.head.executed]
+        head = self.head
+        chunk = head(context, head.noise(context) if noise is None else noise)[:, : head.executed]
         return self.refiner(context, chunk) if self.refiner else chunk
 
     @torch.inference_mode()

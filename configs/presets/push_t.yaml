@@ -7,19 +7,26 @@ policy:
   angles: [4]
 imitate:
   updates: 6000
-critics:
-  discount: 0.98
-  lookahead: 3
 collection:
-  noise: 0.4
+  noise: 0.3
 offline:
   rounds: 4
-  episodes: 200
-  improvement: {climb: 0.4}
+  episodes: 192
+  improvement:
+    climb: 0.3
+    rate: 1e-3
+    group: 6
+    exploration: {min_std: 0.2}
 online:
-  rounds: 18
+  rounds: 20
   episodes: 192
   off_policy:
-    residual: {reach: 0.4}
+    critic_updates: 600
+    residual: {reach: 0.5}
+    improvement:
+      climb: 0.3
+      rate: 1e-3
+      group: 4
+      exploration: {min_std: 0.1}
 evaluation:
   trial: 200

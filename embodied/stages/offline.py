@@ -11,7 +11,7 @@ from embodied.data.episode import worth_imitating
 from embodied.data.experience import imitation_pairs
 from embodied.ope.gate import Verdict, judge
 from embodied.ope.world_model import WorldModel
-from embodied.rollout.drivers import BestOfN, Deployed
+from embodied.rollout.drivers import BestOfN
 from embodied.stages.session import Session, denoiser
 from policies.policy import Policy
 
@@ -51,9 +51,9 @@ def offline(session: Session, given: Policy) -> Policy:
 
     for number in range(1, config.rounds + 1):
         key = f"{number:03}"
-        if session.collector and config.episodes:
-            explorer = BestOfN(incumbent, critics, session.config.collection)
-            driver = explorer if number > 1 else Deployed(incumbent)
+        # The first round's rollouts are the trial that ended the stage before.
+        if number > 1 and session.collector and config.episodes:
+            driver = BestOfN(incumbent, critics, session.config.collection)
             experience.add(session.collect(key, driver, config.episodes))
         session.fit_critics(key, critics, experience, config.critic_updates)
         session.train(f"{key}/model", config.gate.model_updates, partial(model.update, experience))

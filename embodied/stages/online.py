@@ -23,7 +23,6 @@ from policies.refiner import ResidualSpec
 
 def online(session: Session, given: Policy) -> Policy:
     config = session.config
-    rounds = {"off_policy": _off_policy_rounds, "ppo": _ppo_rounds}[config.online.method]
     distillation = Distillation(given, config.distill)
     if config.distill.joint:
         session.journal.track("distillation", distillation)
@@ -34,7 +33,7 @@ def online(session: Session, given: Policy) -> Policy:
             policy, contexts[torch.randint(len(contexts), (config.distill.states,))]
         )
 
-    for number, policy in enumerate(rounds(session, given)):
+    for number, policy in enumerate(METHODS[config.online.method](session, given), 1):
         if config.distill.joint:
             session.train(f"{number:03}/distill", 1, partial(teach, policy))
     if config.distill.joint:
@@ -110,3 +109,7 @@ def _ppo_rounds(session: Session, given: Policy) -> Iterator[Policy]:
         episodes = session.collect(key, driver, online.episodes, reuse=learned)
         session.train(f"{key}/policy", 1, partial(learn, driver, episodes, number))
         yield policy
+
+
+# Each yields the policy after every round.
+METHODS = {"off_policy": _off_policy_rounds, "ppo": _ppo_rounds}

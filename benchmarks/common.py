@@ -1,0 +1,50 @@
+"""Shared by the benchmarks. Runs go under `runs/benchmarks/`, and resume if interrupted."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any, NamedTuple
+
+RUNS = Path("runs/benchmarks")
+
+
+class Cost(NamedTuple):
+    seconds: float
+    peak_gb: float  # of the largest process
+
+
+def embodied(*arguments: object, status: int = 0) -> tuple[str, Cost]:
+    """Run the command as a user would. Returns what it printed, and what it took."""
+    began = time.perf_counter()
+    command = [sys.executable, "-m", "embodied", *map(str, arguments)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        assert process.stdout is not None
+        output = process.stdout.read()
+        _, result, usage = os.wait4(process.pid, 0)
+    if os.waitstatus_to_exitcode(result) != status:
+        raise SystemExit(f"This failed: {' '.join(command)}")
+    return output, Cost(time.perf_counter() - began, usage.ru_maxrss / 1e6)
+
+
+def train(name: str, *arguments: object) -> dict[str, Any]:
+    """The run's summary, with its stages by name and the cost of the whole command."""
+    folder = RUNS / name
+    if not (folder / "cost.json").exists():
+        resumed = folder.exists()
+        _, cost = embodied("train", *arguments, "--out", folder)
+        (folder / "cost.json").write_text(json.dumps(cost._asdict() | {"resumed": resumed}))
+    summary = json.loads((folder / "summary.json").read_text())
+    stages = {stage["name"]: stage for stage in summary["stages"]}
+    return summary | stages | {"cost": json.loads((folder / "cost.json").read_text())}
+
+
+def success(policy: Path, seed: int) -> float:
+    output, _ = embodied("eval", policy, "--env", "embodied/PushT-v0", "--seed", seed, "--json")
+    return float(json.loads(output)["success_rate"])
+
+
+def row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)

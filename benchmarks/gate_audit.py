@@ -1,0 +1,106 @@
+"""Audit the gate against true success, on candidates from real optimisation.
+
+For each incumbent of a `push_t` run, critics and a world model are fitted as a round of the
+offline stage fits them. Candidates are then optimised against those critics by sound recipes and
+by reckless ones. Each is judged by the gate, and tested in the simulator. Results are appended
+to a file, so the audit resumes.
+"""
+
+import json
+from contextlib import closing
+from copy import deepcopy
+from pathlib import Path
+
+import torch
+import typer
+from common import RUNS, row
+
+import policies
+from embodied import machine
+from embodied.algorithms.improvement import Improvement
+from embodied.algorithms.iql import Critics
+from embodied.config import ImprovementConfig
+from embodied.data import store
+from embodied.data.experience import Experience
+from embodied.evaluation import evaluate, wilson_interval
+from embodied.ope.gate import judge
+from embodied.ope.world_model import WorldModel
+from embodied.rollout.collector import Collector
+from embodied.run_folder import read_record
+from embodied.seeds import seed_torch
+from policies.network import hidden_precision
+from sims.adapters import open_envs
+
+EPISODES = 500  # per candidate, and four times that per incumbent
+ITERATIONS = 3  # each gives a candidate
+RECIPES = {
+    "preset": {},
+    "long strides": {"climb": 0.6},
+    "small groups": {"climb": 0.4, "group": 2},
+    "overshooting": {"climb": 1.5},
+    "PPO alone": {"imitation_weight": 0, "ppo_weight": 1, "rate": 3e-4},
+    "PPO, fast": {"imitation_weight": 0, "ppo_weight": 1, "rate": 3e-3, "clip": 0.6},
+    "few states": {"states": 256},
+}
+# An incumbent, the episodes that were collected by its time, and the rounds of fitting on them.
+SITUATIONS = {
+    "imitate": (("demonstrations", "imitate"), 1),
+    "offline": (("demonstrations", "imitate", "offline"), 3),
+}
+
+
+def main(runs: list[Path], cores: int = 2) -> None:
+    results = []
+    for run in runs:
+        for stage in SITUATIONS:
+            path = RUNS / "gate" / f"{run.name}-{stage}.json"
+            if not path.exists():
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_text(json.dumps(audit(run, stage, cores), indent=1))
+            results += json.loads(path.read_text())
+
+    row("True change in success", "Candidates", "Accepted", "Cannot tell", "Rejected", "FQE rose")
+    for label, low, high in (("5 points worse", -1, -0.05), ("between", -0.0499, 0.0999), ("10 points better", 0.1, 1)):
+        group = [result for result in results if low <= round(result["change"], 4) <= high]
+        accepted, unsure, rejected = (sum(r["verdict"] == v for r in group) for v in ("accept", "cannot tell", "reject"))
+        interval = "{:.0%} to {:.0%}".format(*wilson_interval(accepted, len(group)))
+        rose = sum(r["fqe"]["candidate"] > r["fqe"]["incumbent"] for r in group)
+        row(label, len(group), f"{accepted} ({interval})", unsure, rejected, rose)
+
+
+def audit(run: Path, stage: str, cores: int) -> list[dict]:
+    config, _ = read_record(run)
+    offline, (sources, rounds) = config.offline, SITUATIONS[stage]
+    incumbent = policies.load(run / "stages" / stage / "policy")
+    shards = [shard for shard in store.shards(run) if shard.name.startswith(sources)]
+    episodes = [episode for shard in shards for episode in store.read_shard(shard).episodes]
+    seed_torch(config.seed, "audit", stage)
+    results = []
+    with hidden_precision(machine.prepare(config, cores)), closing(open_envs(config.env.id, {}, EPISODES, cores)) as envs:
+        experience = Experience(incumbent, episodes, config.critics.discount, config.critics.lookahead)
+        critics, model = Critics(incumbent, config.critics, experience.sparse), WorldModel(incumbent, offline.gate)
+        for _ in range(rounds):
+            for _ in range(offline.critic_updates):
+                critics.update(experience.transitions(experience.pick(config.critics.batch), look_ahead=True))
+            for step in range(offline.gate.model_updates):
+                model.update(experience, step)
+
+        def truth(policy, count):
+            with torch.random.fork_rng():
+                return evaluate(Collector(envs, config.seed), policy, count).success_rate
+
+        baseline = truth(incumbent, 4 * EPISODES)
+        for recipe, changes in RECIPES.items():
+            candidate = deepcopy(incumbent)
+            settings = ImprovementConfig(**offline.improvement.model_dump() | {"states": 2048} | changes)
+            learner = Improvement(candidate.head, settings)
+            for iteration in range(ITERATIONS):
+                learner.iterate(experience.contexts(experience.pick(settings.states)), critics)
+                judgement = judge(incumbent, candidate, model, critics, experience, offline.gate)
+                facts = {"recipe": recipe, "iteration": iteration, "change": truth(candidate, EPISODES) - baseline}
+                results.append(facts | judgement.model_dump(mode="json"))
+    return results
+
+
+if __name__ == "__main__":
+    typer.run(main)
