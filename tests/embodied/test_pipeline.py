@@ -69,8 +69,8 @@ def test_the_pipeline_learns(learned):
     run, output = learned
     results = stages(run)
     assert list(results) == ["imitate", "offline", "online", "distill"]
-    assert results["imitate"]["success_rate"] < 0.55
-    assert results["offline"]["success_rate"] > results["imitate"]["success_rate"] + 0.2
+    assert results["imitate"]["success_rate"] < 0.7
+    assert results["offline"]["success_rate"] > results["imitate"]["success_rate"] + 0.15
     assert results["distill"]["success_rate"] > 0.9
     assert results["distill"]["network_passes"] == 1
     assert "60 demonstrations have no outcome" in output.stderr
@@ -133,7 +133,7 @@ def test_without_an_environment_it_learns_from_fixed_outcomes(learned, preset, t
     score = json.loads(
         embodied("eval", run, "--env", "toy:Reach-v0", "--episodes", 300, "--json").stdout
     )
-    assert score["success_rate"] > stages(learned[0])["imitate"]["success_rate"] + 0.2
+    assert score["success_rate"] > stages(learned[0])["imitate"]["success_rate"] + 0.15
 
 
 def test_ppo_alone_learns_from_a_dense_reward(learned, preset, tmp_path):

@@ -28,7 +28,7 @@ class Reach(gymnasium.Env):
         return self.observe(), -distance, False, False, info
 
     def observe(self):
-        return {"agent_pos": self.position, "goal": self.goal, "fixed": np.float32([7])}
+        return {"agent_pos": self.position, "goal": self.goal.copy(), "fixed": np.float32([7])}
 
     def render(self):
         raise RuntimeError("no <GL> here")
