@@ -55,11 +55,13 @@ def race(method: str, seed: int, cores: int) -> list[tuple[float, int, float]]:
         began = time.perf_counter()
         for policy in METHODS[config.online.method](session, given):
             # Testing costs more than a round, so it waits until rollouts look close.
-            if session.journal.curves["success"][-1][1] > 0.85:
+            if session.journal.curves["success"][-1][1] > 0.7:
                 paused = time.perf_counter()
                 with torch.random.fork_rng():
                     score = evaluate(Collector(envs, seed), policy, EPISODES)
-                tests.append((score.success_rate, session.earlier_steps + session.env_steps, paused - began))
+                tests.append(
+                    (score.success_rate, session.earlier_steps + session.env_steps, paused - began)
+                )
                 began += time.perf_counter() - paused
                 if score.success_rate >= GOAL:
                     raise Arrived

@@ -14,11 +14,27 @@ def main(seed: list[int] | None = None) -> None:
         rollouts = RUNS / f"rollouts-{number}"
         if not rollouts.exists():
             policy = source / "stages/imitate/policy"
-            embodied("collect", "--policy", policy, "--episodes", 200, "--seed", number, "--out", rollouts)
+            embodied(
+                "collect",
+                "--policy",
+                policy,
+                "--episodes",
+                200,
+                "--seed",
+                number,
+                "--out",
+                rollouts,
+            )
         demonstrations = source / "episodes" / f"demonstrations{SUFFIX}"
         run = train(name, "--data", demonstrations, "--data", rollouts, "--seed", number)
-        rates = [success(RUNS / name / "stages" / s["name"] / "policy", number) for s in run["stages"]]
-        row(number, *(f"{rate:.1%}" for rate in (baseline, *rates)), f"{run['cost']['seconds']:.0f} s")
+        rates = [
+            success(RUNS / name / "stages" / s["name"] / "policy", number) for s in run["stages"]
+        ]
+        row(
+            number,
+            *(f"{rate:.1%}" for rate in (baseline, *rates)),
+            f"{run['cost']['seconds']:.0f} s",
+        )
 
 
 if __name__ == "__main__":

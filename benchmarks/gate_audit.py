@@ -22,6 +22,7 @@ from embodied.algorithms.iql import Critics
 from embodied.config import ImprovementConfig
 from embodied.data import store
 from embodied.data.experience import Experience
+from embodied.data.objective import Objective
 from embodied.evaluation import evaluate, wilson_interval
 from embodied.ope.gate import judge
 from embodied.ope.world_model import WorldModel
@@ -60,9 +61,15 @@ def main(runs: list[Path], cores: int = 2) -> None:
             results += json.loads(path.read_text())
 
     row("True change in success", "Candidates", "Accepted", "Cannot tell", "Rejected", "FQE rose")
-    for label, low, high in (("5 points worse", -1, -0.05), ("between", -0.0499, 0.0999), ("10 points better", 0.1, 1)):
+    for label, low, high in (
+        ("5 points worse", -1, -0.05),
+        ("between", -0.0499, 0.0999),
+        ("10 points better", 0.1, 1),
+    ):
         group = [result for result in results if low <= round(result["change"], 4) <= high]
-        accepted, unsure, rejected = (sum(r["verdict"] == v for r in group) for v in ("accept", "cannot tell", "reject"))
+        accepted, unsure, rejected = (
+            sum(r["verdict"] == v for r in group) for v in ("accept", "cannot tell", "reject")
+        )
         interval = "{:.0%} to {:.0%}".format(*wilson_interval(accepted, len(group)))
         rose = sum(r["fqe"]["candidate"] > r["fqe"]["incumbent"] for r in group)
         row(label, len(group), f"{accepted} ({interval})", unsure, rejected, rose)
@@ -76,12 +83,26 @@ def audit(run: Path, stage: str, cores: int) -> list[dict]:
     episodes = [episode for shard in shards for episode in store.read_shard(shard).episodes]
     seed_torch(config.seed, "audit", stage)
     results = []
-    with hidden_precision(machine.prepare(config, cores)), closing(open_envs(config.env.id, {}, EPISODES, cores)) as envs:
-        experience = Experience(incumbent, episodes, config.critics.discount, config.critics.lookahead)
-        critics, model = Critics(incumbent, config.critics, experience.sparse), WorldModel(incumbent, offline.gate)
+    with (
+        hidden_precision(machine.prepare(config, cores)),
+        closing(open_envs(config.env.id, {}, EPISODES, cores)) as envs,
+    ):
+        experience = Experience(
+            incumbent,
+            episodes,
+            Objective(sparse=True),
+            config.critics.discount,
+            config.critics.lookahead,
+        )
+        critics, model = (
+            Critics(incumbent, config.critics, experience.sparse),
+            WorldModel(incumbent, offline.gate),
+        )
         for _ in range(rounds):
             for _ in range(offline.critic_updates):
-                critics.update(experience.transitions(experience.pick(config.critics.batch), look_ahead=True))
+                critics.update(
+                    experience.transitions(experience.pick(config.critics.batch), look_ahead=True)
+                )
             for step in range(offline.gate.model_updates):
                 model.update(experience, step)
 
@@ -92,12 +113,18 @@ def audit(run: Path, stage: str, cores: int) -> list[dict]:
         baseline = truth(incumbent, 4 * EPISODES)
         for recipe, changes in RECIPES.items():
             candidate = deepcopy(incumbent)
-            settings = ImprovementConfig(**offline.improvement.model_dump() | {"states": 2048} | changes)
+            settings = ImprovementConfig(
+                **offline.improvement.model_dump() | {"states": 2048} | changes
+            )
             learner = Improvement(candidate.head, settings)
             for iteration in range(ITERATIONS):
                 learner.iterate(experience.contexts(experience.pick(settings.states)), critics)
                 judgement = judge(incumbent, candidate, model, critics, experience, offline.gate)
-                facts = {"recipe": recipe, "iteration": iteration, "change": truth(candidate, EPISODES) - baseline}
+                facts = {
+                    "recipe": recipe,
+                    "iteration": iteration,
+                    "change": truth(candidate, EPISODES) - baseline,
+                }
                 results.append(facts | judgement.model_dump(mode="json"))
     return results
 

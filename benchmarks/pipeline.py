@@ -9,11 +9,16 @@ from embodied.config import STAGES
 def main(preset: str, data: str | None = None, seed: list[int] | None = None) -> None:
     row("Seed", *STAGES, "Length (demonstrations)", "Environment steps", "Time", "Memory")
     for number in seed or (0, 1, 2):
-        run = train(f"{preset}-{number}", preset, "--seed", number, *(["--data", data] if data else []))
+        run = train(
+            f"{preset}-{number}", preset, "--seed", number, *(["--data", data] if data else [])
+        )
         cost, demonstrated = run["cost"], run["demonstration_steps"] / run["demonstrations"]
         row(
             number,
-            *(f"{run[s]['success_rate']:.1%}" + " (not kept)" * (not run[s]["handed_on"]) for s in STAGES),
+            *(
+                f"{run[s]['success_rate']:.1%}" + " (not kept)" * (not run[s]["handed_on"])
+                for s in STAGES
+            ),
             f"{run['distill']['mean_steps']:.1f} ({demonstrated:.1f})",
             f"{run['env_steps']:,}",
             "resumed" if cost["resumed"] else f"{cost['seconds']:.0f} s",

@@ -1,8 +1,9 @@
 """Every setting of a run. Free of torch, so that a mistake is reported at once."""
 
+import json
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from embodied.spec import Settings
 from policies.config import Exploration, PolicyConfig
@@ -14,8 +15,10 @@ Count = Annotated[int, Field(ge=1, le=100_000_000, strict=True)]
 CountOrZero = Annotated[int, Field(ge=0, le=100_000_000, strict=True)]
 Size = Annotated[int, Field(ge=2, le=65_536, strict=True)]
 Depth = Annotated[int, Field(ge=1, le=32, strict=True)]
-Share = Annotated[float, Field(gt=0, lt=1)]
-Rate = Annotated[float, Field(gt=0, le=1)]
+Share = Annotated[float, Field(gt=0, lt=1, strict=True)]
+Rate = Annotated[float, Field(gt=0, le=1, strict=True)]
+Positive = Annotated[float, Field(gt=0, strict=True)]
+Weight = Annotated[float, Field(ge=0, strict=True)]
 
 
 class EnvConfig(Settings):
@@ -24,12 +27,19 @@ class EnvConfig(Settings):
     count: Annotated[int, Field(ge=1, le=65_536, strict=True)] = 128  # copies that run together
     max_steps: Count | None = None  # by default, the registered limit
 
+    @field_validator("options")
+    @classmethod
+    def _can_be_stored(cls, options: dict[str, Any]) -> dict[str, Any]:
+        if json.loads(json.dumps(options, allow_nan=False, default=str)) != options:
+            raise ValueError("only what JSON can hold is allowed, since the run stores it")
+        return options
+
 
 class ImitationConfig(Settings):
     updates: Count = 8000
     batch: Size = 256
     rate: Rate = 2e-3
-    weight_decay: NonNegativeFloat = 0.01
+    weight_decay: Weight = 0.01
     ema: Share = 0.995
 
 
@@ -42,7 +52,7 @@ class CriticConfig(Settings):
     depth: Depth = 3
     batch: Size = 256
     rate: Rate = 1e-3
-    weight_decay: NonNegativeFloat = 0.01
+    weight_decay: Weight = 0.01
     target_rate: Rate = 0.05
 
 
@@ -52,9 +62,9 @@ class ImprovementConfig(Settings):
     updates: Count = 200  # per iteration
     batch: Size = 256
     rate: Rate = 3e-4
-    imitation_weight: NonNegativeFloat = 1.0
-    climb: NonNegativeFloat = 0.2  # how far the best chunk is moved up the critics' gradient
-    ppo_weight: NonNegativeFloat = 0.1
+    imitation_weight: Weight = 1.0
+    climb: Weight = 0.2  # how far the best chunk is moved up the critics' gradient
+    ppo_weight: Weight = 0.1
     clip: Share = 0.2
     exploration: Exploration = Exploration(min_std=0.05)
 
@@ -66,8 +76,8 @@ class ImprovementConfig(Settings):
 
 
 class GateConfig(Settings):
-    margin: NonNegativeFloat = 0.02  # the least gain, as a share of the incumbent's estimate
-    doubt: NonNegativeFloat = 1.0  # standard errors held against the candidate
+    margin: Weight = 0.02  # the least gain, as a share of the incumbent's estimate
+    doubt: Weight = 1.0  # standard errors held against the candidate
     members: Annotated[int, Field(ge=2, le=32, strict=True)] = 3
     rollouts: Size = 128  # imagined episodes per member
     model_updates: Count = 600  # per round
@@ -78,8 +88,8 @@ class GateConfig(Settings):
 
 
 class OfflineConfig(Settings):
-    rounds: Count = 3
-    episodes: CountOrZero = 256  # collected per round
+    rounds: Count = 4
+    episodes: CountOrZero = 192  # collected per round
     critic_updates: Count = 1500  # per round
     iterations: Count = 2  # of improvement, per candidate
     improvement: ImprovementConfig = ImprovementConfig()
@@ -88,8 +98,8 @@ class OfflineConfig(Settings):
 
 
 class ResidualConfig(Settings):
-    reach: PositiveFloat = 0.2  # the typical correction, in standardised action units
-    bound: PositiveFloat = 2.0  # the largest
+    reach: Positive = 0.2  # the typical correction, in standardised action units
+    bound: Positive = 2.0  # the largest
     states: Count = 8192  # drawn from experience, per round
     updates: CountOrZero = 150  # per round
     width: Size = 256
@@ -102,24 +112,26 @@ class OffPolicyConfig(Settings):
     critic_updates: Count = 700  # per round
     recent: Count = 100_000  # steps that make up half of each batch
     residual: ResidualConfig = ResidualConfig()
-    improvement: ImprovementConfig | None = ImprovementConfig(ppo_weight=0)  # None freezes the head
+    improvement: ImprovementConfig | None = ImprovementConfig(
+        ppo_weight=0, climb=0.1, exploration=Exploration()
+    )  # None freezes the head
 
 
 class PpoConfig(Settings):
-    rate: Rate = 1e-4
+    rate: Rate = 5e-4
     value_rate: Rate = 1e-3
     warm_up: CountOrZero = 2  # rounds in which only the value function learns
     epochs: Count = 2
     batch: Annotated[int, Field(ge=4, le=65_536, strict=True)] = 2048
     clip: Share = 0.2
-    max_kl: PositiveFloat = 0.05
-    trace: Rate = 0.9  # GAE's λ
-    exploration: Exploration = Exploration()
+    max_kl: Positive = 0.05
+    trace: Rate = 0.8  # GAE's λ
+    exploration: Exploration = Exploration(min_std=0.3, max_std=0.5)
 
 
 class OnlineConfig(Settings):
     method: Literal["off_policy", "ppo"] = "off_policy"
-    rounds: Count = 10
+    rounds: Count = 20
     episodes: Count = 128  # collected per round
     off_policy: OffPolicyConfig = OffPolicyConfig()
     ppo: PpoConfig = PpoConfig()
@@ -129,12 +141,12 @@ class CollectionConfig(Settings):
     """How the policy explores once there are critics."""
 
     candidates: Count = 8  # chunks drawn, of which the critics' favourite is carried out
-    noise: NonNegativeFloat = 0.25  # added to each, on average, in standardised action units
+    noise: Weight = 0.2  # added to each, on average, in standardised action units
 
 
 class DistillConfig(Settings):
     joint: bool = False  # also teach the student after each round of online RL
-    lessons: Count = 10
+    lessons: Count = 12
     states: Count = 32_768  # per lesson
     updates: Count = 400  # per lesson
     width: Size = 256

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from embodied.config import STAGES, Config, EnvConfig
-from embodied.data.episode import Episode, Outcome, rewards_of, success_is_reported
+from embodied.data.episode import Episode, worth_imitating
 from embodied.data.reading import fitted, read_dataset, renamed
 from embodied.spec import InputError, Interface, describe, is_image
 from sims.adapters import open_envs
@@ -73,8 +73,9 @@ def gather(config: Config, envs: Envs | None) -> Inputs:
     for path, dataset in zip(config.data, datasets, strict=True):
         episodes += fitted(dataset, interface, owner, f"the data set {path}")
     stages, notes = _stages(config, episodes, start)
-    if "imitate" in stages:
-        notes += _imitation_notes(episodes)
+    notes += _ignored_settings(config, start) if start else _imitation_notes(episodes, interface)
+    if not envs and "distill" in stages and "offline" not in stages:
+        notes.append("Nothing here can measure the one-step student, so it is handed on unchecked.")
     return Inputs(interface, episodes, start, stages, notes, _fingerprint(episodes, start))
 
 
@@ -96,6 +97,8 @@ def _select(interface: Interface, names: tuple[str, ...] | None, owner: str) -> 
                 else ""
             )
         )
+    if misnamed := [name for name in features if not name.startswith("observation.")]:
+        raise InputError(f"A feature's name must begin with observation., unlike {misnamed[0]}.")
     if not features:
         raise InputError(f"There are no observations in {owner}.")
     return Interface(features=features, action=interface.action)
@@ -106,12 +109,11 @@ def _stages(
 ) -> tuple[tuple[str, ...], list[str]]:
     """The stages to run, and why any are left out."""
     impossible, notes = {}, []
-    sparse = success_is_reported(episodes)
     if not config.env.id:
         impossible["online"] = "there is no environment"
-        if all(rewards_of(episode, sparse) is None for episode in episodes):
+        if not any(e.succeeded or (e.rewards is not None and e.rewards.any()) for e in episodes):
             impossible["offline"] = (
-                "there is no environment, and the data has no rewards or outcomes"
+                "there is no environment, and the data has no rewards or successes"
             )
     if start and start.config.head == "one_step":
         impossible["offline"] = "the starting policy has no denoising steps"
@@ -126,15 +128,27 @@ def _stages(
     return config.stages or possible, notes
 
 
-def _imitation_notes(episodes: list[Episode]) -> list[str]:
-    unknown = sum(episode.outcome is Outcome.UNKNOWN for episode in episodes)
-    if unknown:
-        return [
+def _imitation_notes(episodes: list[Episode], interface: Interface) -> list[str]:
+    notes, imitated = [], worth_imitating(episodes)
+    if len(interface.features) > 1:
+        notes.append(
+            f"The policy reads {describe(interface.features)}; policy.inputs narrows that."
+        )
+    if unknown := sum(not episode.judged for episode in imitated):
+        notes.append(
             f"{unknown} demonstrations have no outcome: they are taken as successes for imitation."
-        ]
-    if success_is_reported(episodes) and not any(episode.succeeded for episode in episodes):
-        return ["No episode in the data succeeded, so all of them are imitated."]
-    return []
+        )
+    elif episodes and not any(episode.succeeded for episode in episodes):
+        notes.append("No episode in the data succeeded, so all of them are imitated.")
+    if failed := len(episodes) - len(imitated):
+        notes.append(f"{failed} of {len(episodes)} episodes failed, so imitation leaves them out.")
+    return notes
+
+
+def _ignored_settings(config: Config, start: "Policy") -> list[str]:
+    asked, saved = config.policy.model_dump(exclude_unset=True), start.config.model_dump()
+    ignored = [f"policy.{key} stays {saved[key]}" for key in asked if asked[key] != saved[key]]
+    return [f"The starting policy keeps its own settings: {', '.join(ignored)}."] if ignored else []
 
 
 def _fingerprint(episodes: list[Episode], start: "Policy | None") -> str:

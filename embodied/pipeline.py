@@ -7,6 +7,7 @@ from embodied import files, machine, run_folder
 from embodied.config import Config
 from embodied.data import store
 from embodied.data.episode import Episode, worth_imitating
+from embodied.data.objective import Objective
 from embodied.evaluation import Score, evaluate, measure_latency
 from embodied.inputs import Inputs
 from embodied.journal import Journal
@@ -95,6 +96,8 @@ class _Run:
             path = folder / "episodes" / f"demonstrations{store.SUFFIX}"
             store.write_shard(path, envs.interface, scripted)
         self._episodes = given + scripted
+        self._given = given
+        self._objective = Objective.of(given, scripted, config.critics.discount)
         self._scripted_steps = sum(map(len, scripted))
         self.results: list[StageResult] = []
 
@@ -102,7 +105,7 @@ class _Run:
         """Run a stage, or recall it. Either way, the policy is the one on disk."""
         folder = self._folder / "stages" / name
         if (folder / "result.json").exists():
-            result = StageResult.model_validate_json((folder / "result.json").read_bytes())
+            result = StageResult.read(folder / "result.json")
             for batch, count in result.batches:
                 assert self._collector is not None
                 self._episodes += self._collector.recall(batch, count)
@@ -110,6 +113,9 @@ class _Run:
             result = self._run_stage(name, given, folder)
             files.write_json(folder / "result.json", result.model_dump(mode="json"))
         (folder / "checkpoint.safetensors").unlink(missing_ok=True)
+        if not self.results:  # the first trial has shown what the environment reports
+            rollouts = self._episodes[len(self._given) :]
+            self._objective = Objective.of(self._given, rollouts, self._config.critics.discount)
         self.results.append(result)
         self._monitor.say(headline(result))
         return load_policy(folder / "policy")
@@ -125,6 +131,7 @@ class _Run:
             self._monitor,
             self._collector,
             self._episodes,
+            self._objective,
             earlier_steps=sum(result.env_steps for result in self.results),
             env_steps=0 if self.results else self._scripted_steps,
         )

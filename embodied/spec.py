@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 STATE = "observation.state"
-IMAGES = "observation.images"
+STATE_ALIASES = (STATE, "state", "agent_pos", "observation", "obs")
 ACTION = "action"
 SUCCESS_KEYS = ("is_success", "success")
 
@@ -62,6 +62,11 @@ class Interface(Settings):
     features: Features
     action: ActionSpec
 
+    @property
+    def states(self) -> Features:
+        """The features that are not images. Only these are recorded."""
+        return {name: shape for name, shape in self.features.items() if not is_image(shape)}
+
     def require(self, other: "Interface", ours: str, theirs: str) -> None:
         """Raise unless `other` has each of our features, and actions that mean the same."""
         if any(other.features.get(name) != shape for name, shape in self.features.items()):
@@ -93,8 +98,7 @@ def is_image(shape: tuple[int, ...]) -> bool:
 @cache
 def feature_names(keys: tuple[str, ...]) -> tuple[str, ...]:
     """LeRobot's names for the keys of a dictionary observation or of a data set."""
-    aliases = (STATE, "state", "agent_pos", "observation", "obs")
-    state = next((alias for alias in aliases if alias in keys), None)
+    state = next((alias for alias in STATE_ALIASES if alias in keys), None)
     return tuple(
         STATE if key == state else key if key.startswith("observation.") else f"observation.{key}"
         for key in keys

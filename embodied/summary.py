@@ -1,9 +1,10 @@
 """What a run reports: `summary.json`, and each stage's `result.json`."""
 
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 from embodied.evaluation import Latency, Score
-from embodied.spec import Settings
+from embodied.spec import InputError, Settings
 
 
 class StageResult(Settings):
@@ -24,6 +25,15 @@ class StageResult(Settings):
     gate: list[dict[str, Any]]
     curves: dict[str, list[tuple[float, float]]]
     batches: list[tuple[str, int]]  # what it collected: name, episodes
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            return cls.model_validate_json(path.read_bytes())
+        except ValueError as error:
+            raise InputError(
+                f"{path} is damaged. Delete its folder to run that stage again."
+            ) from error
 
 
 class Summary(Settings):

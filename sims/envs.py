@@ -28,7 +28,7 @@ class Steps:
     def empty(cls, interface: Interface, count: int, chunk: int) -> Self:
         observations = {
             name: np.zeros((count, chunk, *shape), np.float32)
-            for name, shape in interface.features.items()
+            for name, shape in interface.states.items()
         }
         rewards = np.zeros((count, chunk), np.float32)
         return cls(observations, rewards, np.zeros(count, int), *np.zeros((4, count), bool))
@@ -49,7 +49,6 @@ class Envs(ABC):
     """`size` environments. `ids` picks some; the others stand still."""
 
     size: int
-    max_steps: int
     interface: Interface
 
     @abstractmethod

@@ -10,23 +10,22 @@ imitate:
 collection:
   noise: 0.3
 offline:
-  rounds: 4
-  episodes: 192
   improvement:
     climb: 0.3
     rate: 1e-3
     group: 6
     exploration: {min_std: 0.2}
 online:
-  rounds: 20
+  rounds: 25
   episodes: 192
   off_policy:
-    critic_updates: 600
+    critic_updates: 500
     residual: {reach: 0.5}
     improvement:
       climb: 0.3
       rate: 1e-3
       group: 4
-      exploration: {min_std: 0.1}
+  ppo:
+    exploration: {min_std: 0.5, max_std: 0.7}
 evaluation:
   trial: 200

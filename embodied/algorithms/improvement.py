@@ -23,7 +23,7 @@ class Improvement(Learner):
         self.head = head
         self.optimiser = Optimiser(head, config.rate)
 
-    def iterate(self, contexts: Tensor, critics: Critics) -> dict[str, float]:
+    def iterate(self, contexts: Tensor, critics: Critics, pace: float = 1.0) -> dict[str, float]:
         config = self._config
         samples, best = self._draw(contexts, critics)
         metrics = {}
@@ -40,7 +40,7 @@ class Improvement(Learner):
                 )
                 metrics["kl"] = divergence(log_ratio)
             metrics["improvement_loss"] = self.optimiser.step(
-                loss, warm_cosine(step, config.updates)
+                loss, pace * warm_cosine(step, config.updates)
             )
         return metrics
 

@@ -52,6 +52,7 @@ def split_episodes(
                 judged=SUCCESS in own,
                 rewards=own.get(REWARD),
                 has_last_observation=False,
+                success_step=_early_success(own),
             )
         )
     return episodes
@@ -61,6 +62,11 @@ def _marks_success(rewards: np.ndarray, ends: np.ndarray) -> bool:
     """Whether the only reward is a 1 on the last step of some episodes."""
     paid = np.flatnonzero(rewards)
     return bool(len(paid) and (rewards[paid] == 1).all() and np.isin(paid + 1, ends).all())
+
+
+def _early_success(signals: Mapping[str, np.ndarray]) -> int | None:
+    early = np.flatnonzero(signals.get(SUCCESS, np.zeros(1))[:-1])
+    return int(early[0]) if len(early) else None
 
 
 def _outcome(signals: Mapping[str, np.ndarray]) -> Outcome:

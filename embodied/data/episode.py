@@ -35,6 +35,7 @@ class Episode:
     actors: np.ndarray | None = None  # (T,) of Actor
     decisions: np.ndarray | None = None  # (T,), true at the step on which a chunk is anchored
     has_last_observation: bool = True  # if not, the one before it is repeated
+    success_step: int | None = None  # of the first success, if the recording went on after it
     seed: int | None = None
     policy_version: str | None = None
 
@@ -44,6 +45,14 @@ class Episode:
     @property
     def succeeded(self) -> bool:
         return self.outcome is Outcome.SUCCESS
+
+    @property
+    def scored(self) -> bool:
+        """Whether no success means failure, on a task that has success.
+
+        It does in our own rollouts, since some environments mention success only when it comes.
+        """
+        return self.judged or self.policy_version is not None
 
     @property
     def terminal(self) -> bool:
@@ -69,21 +78,11 @@ class Dataset:
 
 
 def worth_imitating(episodes: Sequence[Episode]) -> list[Episode]:
-    """Successes and episodes without an outcome or, if there are none, all of them."""
-    good = [e for e in episodes if e.outcome in (Outcome.SUCCESS, Outcome.UNKNOWN)]
+    """Those that are not known to have failed or, if there are none, all of them."""
+    any_success = any(episode.succeeded for episode in episodes)
+    good = [e for e in episodes if e.succeeded or not (e.scored if any_success else e.judged)]
     return good or list(episodes)
 
 
 def success_is_reported(episodes: Sequence[Episode]) -> bool:
     return any(episode.judged for episode in episodes)
-
-
-def rewards_of(episode: Episode, sparse: bool) -> np.ndarray | None:
-    """What RL maximises: success if the task reports it, and else the task's own reward."""
-    if not sparse:
-        return episode.rewards
-    if episode.outcome is Outcome.UNKNOWN:
-        return None
-    rewards = np.zeros(len(episode), np.float32)
-    rewards[-1] = episode.succeeded
-    return rewards

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from embodied.algorithms.returns import window_returns
-from embodied.data.episode import Episode, rewards_of, success_is_reported
-from policies.normalisation import divisor, moments, windows
+from embodied.data.episode import Episode
+from embodied.data.objective import Objective
+from policies.normalisation import windows
 from policies.policy import Policy
 
 
@@ -43,17 +44,18 @@ def imitation_pairs(policy: Policy, episodes: Sequence[Episode]) -> tuple[Tensor
 
 
 class Experience:
-    """A transition for each step with known rewards, whether or not a decision was made there.
-
-    The first episodes fix what the reward is, and its scale.
-    """
+    """A transition for each step with known rewards, whether or not a decision was made there."""
 
     def __init__(
-        self, policy: Policy, episodes: Sequence[Episode], discount: float, lookahead: int
+        self,
+        policy: Policy,
+        episodes: Sequence[Episode],
+        objective: Objective,
+        discount: float,
+        lookahead: int,
     ) -> None:
         self.discount = discount
-        self.sparse = success_is_reported(episodes)
-        self.reward_scale = 1.0 if self.sparse else _return_spread(episodes, discount)
+        self.sparse, self._objective = objective.sparse, objective
         self.longest_episode = self.episode_count = 0
         self._policy = policy
         self._spans = (policy.config.execute, policy.config.execute * lookahead)
@@ -69,9 +71,9 @@ class Experience:
 
     def add(self, episodes: Sequence[Episode]) -> None:
         for episode in episodes:
-            rewards = rewards_of(episode, self.sparse)
+            rewards = self._objective.rewards(episode)
             if rewards is not None:
-                self._add(episode, rewards / self.reward_scale)
+                self._add(episode, rewards)
 
     def pick(self, count: int, recent: int | None = None) -> Tensor:
         """Random rows. With `recent`, half of them are among that many newest."""
@@ -93,7 +95,7 @@ class Experience:
         )
 
     def _add(self, episode: Episode, rewards: np.ndarray) -> None:
-        steps = len(episode) - (not episode.terminal and not episode.has_last_observation)
+        steps = len(rewards) - (not episode.terminal and not episode.has_last_observation)
         if not steps:
             return
         context, anchor = observe(self._policy, episode)
@@ -129,12 +131,3 @@ class Experience:
                 grown[:start] = old[:start]
                 self._columns[name] = grown
             self._columns[name][start:end] = values
-
-
-def _return_spread(episodes: Sequence[Episode], discount: float) -> float:
-    returns = [
-        window_returns(e.rewards, True, len(e), discount)[0]
-        for e in episodes
-        if e.rewards is not None
-    ]
-    return float(divisor(moments(np.concatenate(returns))[1])) if returns else 1.0

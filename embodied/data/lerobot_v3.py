@@ -8,7 +8,7 @@ import numpy as np
 
 from embodied import files
 from embodied.data.columns import REWARD, SUCCESS, TERMINATED, split_episodes
-from embodied.data.episode import Dataset, Episode, Outcome
+from embodied.data.episode import Dataset, Episode
 from embodied.spec import ACTION, ActionSpec, InputError, Interface, is_image
 
 # `next.done` is left alone: it is also set at a time limit.
@@ -112,13 +112,16 @@ def write(dataset: Dataset, path: Path, rate_hz: int, task: str) -> None:
 def _columns(episode: Episode) -> dict[str, np.ndarray]:
     last = np.arange(len(episode)) == len(episode) - 1
     columns = {name: values[:-1] for name, values in episode.observations.items()}
-    columns |= {ACTION: episode.actions, "next.done": last}
+    columns |= {
+        ACTION: episode.actions,
+        "next.done": last,
+        "next.terminated": last & episode.terminal,
+    }
     if episode.rewards is not None:
         columns["next.reward"] = episode.rewards
     if episode.judged:
-        columns["next.success"] = last & episode.succeeded
-    if episode.outcome is not Outcome.UNKNOWN:
-        columns["next.terminated"] = last & episode.terminal
+        first = len(episode) - 1 if episode.success_step is None else episode.success_step
+        columns["next.success"] = (np.arange(len(episode)) >= first) & episode.succeeded
     return {
         name: values[:, None] if values.ndim == 1 else values for name, values in columns.items()
     }

@@ -8,7 +8,7 @@ import numpy as np
 
 from embodied.data import lerobot_v3, store, zarr_buffer
 from embodied.data.episode import Dataset, Episode
-from embodied.spec import Features, InputError, Interface, describe
+from embodied.spec import STATE, STATE_ALIASES, Features, InputError, Interface, describe
 
 
 def read_dataset(path: Path) -> Dataset:
@@ -54,10 +54,16 @@ def fitted(dataset: Dataset, wanted: Interface, ours: str, theirs: str) -> list[
             shapes[name] = shape
     if missing := {name: shape for name, shape in wanted.features.items() if name not in shapes}:
         raise InputError(
-            f"{theirs.capitalize()[0]}{theirs[1:]} has {describe(shapes)}, but {ours} also needs "
+            f"A feature is missing: {theirs} has {describe(shapes)}, but {ours} needs "
             f"{describe(missing)}. If only the name differs, map it: "
             f"'rename={{NAME_IN_THE_DATA: {next(iter(missing))}}}'"
         )
+    for name in {f"observation.{alias}" for alias in STATE_ALIASES[2:]} - wanted.features.keys():
+        if name in shapes and shapes[name] == wanted.features.get(STATE):
+            raise InputError(
+                f"Either {STATE} or {name} of {theirs} could be the state of {ours}. Choose with "
+                f"'rename={{{name}: {STATE}}}' or 'rename={{{name}: observation.unused}}'."
+            )
     wanted.require(Interface(features=shapes, action=dataset.interface.action), ours, theirs)
     _check_range(dataset, wanted, ours, theirs)
     return [
@@ -78,6 +84,9 @@ def _check_range(dataset: Dataset, wanted: Interface, ours: str, theirs: str) ->
     actions = np.concatenate([episode.actions for episode in dataset.episodes])
     slack = (high - low) / 2
     outside = ((actions < low - slack) | (actions > high + slack)).mean(0)
+    # Data that is scaled to ±1 lies in a corner of a large range, and partly outside it.
+    cornered = np.ptp(actions, axis=0) < np.nan_to_num(high - low, posinf=0) / 20
+    outside = np.where(cornered, ((actions < low) | (actions > high)).mean(0), outside)
     if outside.max() > 0.2:
         entry = outside.argmax()
         raise InputError(

@@ -15,7 +15,14 @@ from embodied.spec import InputError, Interface, check_version
 FORMAT_VERSION = 1
 SUFFIX = ".episodes.safetensors"
 _PER_STEP = ("actions", "rewards", "actors", "decisions")
-_PER_EPISODE = ("outcome", "judged", "has_last_observation", "seed", "policy_version")
+_PER_EPISODE = (
+    "outcome",
+    "judged",
+    "has_last_observation",
+    "success_step",
+    "seed",
+    "policy_version",
+)
 
 
 def write_shard(path: Path, interface: Interface, episodes: Sequence[Episode]) -> None:
@@ -43,7 +50,7 @@ def read_shard(path: Path) -> Dataset:
             for index, facts in enumerate(header["episodes"]):
                 names = [name for name in _PER_STEP if f"{index}/{name}" in stored]
                 steps = {name: file.get_tensor(f"{index}/{name}") for name in names}
-                seen = {name: file.get_tensor(f"{index}/{name}") for name in interface.features}
+                seen = {name: file.get_tensor(f"{index}/{name}") for name in interface.states}
                 facts["outcome"] = Outcome(facts["outcome"])
                 episodes.append(Episode(seen, **steps, **facts))
     except (SafetensorError, KeyError, TypeError, ValueError) as error:

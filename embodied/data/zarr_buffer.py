@@ -1,5 +1,6 @@
 """Diffusion Policy's replay buffer: `data/<column>` and `meta/episode_ends`, in a folder or zip."""
 
+import re
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ _SIGNALS = {
     "is_success": SUCCESS,
     "terminated": TERMINATED,
 }
+_BOOKKEEPING = re.compile(r"dones?|truncated|timestamps?|index|\w+_index|next[._].*")
 
 
 def recognises(path: Path) -> bool:
@@ -43,6 +45,7 @@ def read(path: Path) -> Dataset:
                 f"{path} needs data/action and meta/episode_ends, but it has "
                 f"{', '.join(sorted(arrays)) or 'no arrays'}."
             )
+        columns = {key: a for key, a in columns.items() if not _BOOKKEEPING.fullmatch(key)}
         features = dict(zip(feature_names(tuple(columns)), columns.values(), strict=True))
         episodes = split_episodes(
             {name: _whole(a, path) for name, a in features.items() if not is_image(a.shape[1:])},
@@ -63,16 +66,16 @@ def read(path: Path) -> Dataset:
 def _whole(array: Any, path: Path) -> np.ndarray:
     """Zarr reads a lost chunk as zeros, and leaves out a chunk that is all zeros.
 
-    So a chunk may be absent only from a column that rests at zero elsewhere too.
+    So a chunk may be absent only from a column that often rests at zero elsewhere too.
     """
     values: np.ndarray = array[:]
     if array.nchunks_initialized < array.nchunks:
         starts = np.arange(0, len(values), array.chunks[0])
         blank = (values == (array.fill_value or 0)).reshape(len(values), -1).all(1)
         stored = ~np.logical_and.reduceat(blank, starts)
-        rests = blank[np.repeat(stored, np.diff(starts, append=len(values)))].any()
+        resting = blank[np.repeat(stored, np.diff(starts, append=len(values)))]
         essential = array.basename in ("action", "actions", "state")
-        if not stored.all() and not rests and (stored.any() or essential):
+        if not stored.all() and resting.sum() <= len(resting) / 10 and (stored.any() or essential):
             raise InputError(
                 f"{path} is cut off: {array.path} has {array.nchunks_initialized} of its "
                 f"{array.nchunks} chunks, and nothing from step {starts[stored.argmin()]}."

@@ -12,7 +12,7 @@ from embodied.algorithms.iql import Critics
 from embodied.algorithms.optimiser import warm_cosine
 from embodied.algorithms.ppo import OnPolicyPpo
 from embodied.algorithms.residual import ResidualLearner
-from embodied.data.episode import Episode, rewards_of
+from embodied.data.episode import Episode
 from embodied.rollout.drivers import BestOfN, Stochastic
 from embodied.stages.distill import visited_contexts
 from embodied.stages.session import Session, denoiser
@@ -59,19 +59,21 @@ def _off_policy_rounds(session: Session, given: Policy) -> Iterator[Policy]:
     if config.improvement and isinstance(policy.head, DenoisingHead):
         improvement = track("improvement", Improvement(policy.head, config.improvement))
 
-    def learn(_: int) -> dict[str, float]:
+    def learn(number: int, _: int) -> dict[str, float]:
+        # The last rounds settle, so that what is handed on is not one noisy step of many.
+        pace = min(1, 3 * (online.rounds + 1 - number) / online.rounds)
         metrics: dict[str, float] = {}
         if improvement and config.improvement:
             rows = experience.pick(config.improvement.states, config.recent)
-            metrics |= improvement.iterate(experience.contexts(rows), critics)
+            metrics |= improvement.iterate(experience.contexts(rows), critics, pace)
         contexts = experience.contexts(experience.pick(config.residual.states, config.recent))
         with torch.no_grad():
             chunks = torch.cat(
                 [policy.head(part, policy.head.noise(part)) for part in contexts.split(2048)]
             )
         for step in range(config.residual.updates):
-            pace = warm_cosine(step, config.residual.updates)
-            metrics |= residual.update(contexts, chunks[:, : policy.head.executed], critics, pace)
+            rate = pace * warm_cosine(step, config.residual.updates)
+            metrics |= residual.update(contexts, chunks[:, : policy.head.executed], critics, rate)
         return metrics
 
     if not fitted:
@@ -81,22 +83,20 @@ def _off_policy_rounds(session: Session, given: Policy) -> Iterator[Policy]:
         driver = BestOfN(policy, critics, session.config.collection)
         experience.add(session.collect(key, driver, online.episodes))
         session.fit_critics(key, critics, experience, config.critic_updates, config.recent)
-        session.train(f"{key}/policy", 1, learn)
+        session.train(f"{key}/policy", 1, partial(learn, number))
         yield policy
-    session.bequeath("critics", critics)
 
 
 def _ppo_rounds(session: Session, given: Policy) -> Iterator[Policy]:
     online, discount = session.config.online, session.config.critics.discount
     policy = deepcopy(given)
-    head, experience = denoiser(policy), session.experience(policy)
-    sparse, scale = experience.sparse, experience.reward_scale
+    head, sparse = denoiser(policy), session.objective.sparse
     learner = session.journal.track(
         "ppo", OnPolicyPpo(head, policy.encoder.spec, online.ppo, sparse)
     )
 
     def learn(driver: Stochastic, episodes: list[Episode], number: int, _: int) -> dict[str, float]:
-        rewards = [r / scale for e in episodes if (r := rewards_of(e, sparse)) is not None]
+        rewards = [r for r in map(session.objective.rewards, episodes) if r is not None]
         return learner.update(
             driver.decisions(episodes, rewards, discount), number <= online.ppo.warm_up
         )

@@ -13,13 +13,13 @@ from embodied.algorithms.optimiser import Learner
 from embodied.config import Config
 from embodied.data.episode import Episode
 from embodied.data.experience import Experience
+from embodied.data.objective import Objective
 from embodied.evaluation import Score
 from embodied.journal import Journal
 from embodied.monitor import Monitor
 from embodied.rollout.collector import Collector
 from embodied.rollout.drivers import Driver
 from embodied.seeds import Purpose
-from embodied.spec import InputError
 from policies.heads import DenoisingHead
 from policies.policy import Policy
 
@@ -35,6 +35,7 @@ class Session:
     monitor: Monitor
     collector: Collector | None
     episodes: list[Episode]  # all so far, oldest first; `collect` adds to it
+    objective: Objective
     earlier_steps: int  # in the environment, by the stages before
     env_steps: int = 0
     batches: list[tuple[str, int]] = field(default_factory=list)  # collected: name, episodes
@@ -74,7 +75,7 @@ class Session:
 
     def experience(self, policy: Policy) -> Experience:
         config = self.config.critics
-        return Experience(policy, self.episodes, config.discount, config.lookahead)
+        return Experience(policy, self.episodes, self.objective, config.discount, config.lookahead)
 
     def fit_critics(
         self,
@@ -109,6 +110,5 @@ class Session:
 
 
 def denoiser(policy: Policy) -> DenoisingHead:
-    if not isinstance(policy.head, DenoisingHead):
-        raise InputError("This stage needs a diffusion or flow policy, not a one-step one.")
+    assert isinstance(policy.head, DenoisingHead), "`inputs.gather` leaves such stages out"
     return policy.head

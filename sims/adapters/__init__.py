@@ -2,6 +2,7 @@
 
 import importlib
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import gymnasium
@@ -14,6 +15,7 @@ from sims.adapters.task_envs import TaskEnvs
 from sims.envs import Envs
 
 DEFAULT_MAX_STEPS = 1000  # for environments that are registered without a limit
+_INSTALL = {"gym_pusht": " In embodied's checkout, run: pip install '.[pusht]'"}
 
 
 def open_envs(
@@ -38,11 +40,15 @@ def open_envs(
             return GymnasiumEnvs(spec, options, size, max_steps)
         return ProcessPool(spec, options, size, max_steps, min(cores, size))
     except (TypeError, ValueError, ImportError, gymnasium.error.Error) as error:
-        raise InputError(f"Cannot make the environment {env_id}: {error}") from error
+        raise InputError(
+            f"Cannot make, reset and step the environment {env_id}: {error}"
+        ) from error
 
 
 def _find(env_id: str) -> EnvSpec:
     module, _, name = env_id.rpartition(":")
+    if module.endswith(".py") or "/" in module:
+        raise InputError(f"Name a module, not a file: --env {Path(module).stem}:{name}")
     namespace = name.rpartition("/")[0]
     # Packages such as gym_pusht register their ids, under their own name, when they are imported.
     if not module and namespace and name not in gymnasium.registry:
@@ -53,8 +59,8 @@ def _find(env_id: str) -> EnvSpec:
         return gymnasium.spec(name)
     except ModuleNotFoundError as error:
         raise InputError(
-            f"The environment {env_id} needs the module {error.name}, which is not installed: "
-            f"pip install {str(error.name).replace('_', '-')}"
+            f"The environment {env_id} needs the module {error.name}, which is neither "
+            f"installed nor in this folder.{_INSTALL.get(str(error.name), '')}"
         ) from error
     except gymnasium.error.Error as error:
         raise InputError(f"Unknown environment {env_id}: {error}") from error

@@ -10,7 +10,7 @@ import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-from embodied.spec import SUCCESS_KEYS, Observations, name_observation
+from embodied.spec import SUCCESS_KEYS, Observations, describe, name_observation
 from sims.envs import Envs, Steps, describe_spaces
 
 
@@ -18,16 +18,27 @@ class GymnasiumEnvs(Envs):
     def __init__(
         self, spec: EnvSpec, options: Mapping[str, Any], size: int, max_steps: int
     ) -> None:
-        self.size, self.max_steps = size, max_steps
+        self.size = size
         self._make = lambda: gymnasium.make(
             spec, max_episode_steps=max_steps, disable_env_checker=True, **options
         )
         first = self._make()
         self._envs = {0: first}  # the others are made on first use, after the input is checked
         self.interface = describe_spaces(first.observation_space, first.action_space)
+        self._try_out(first)
+
+    def _try_out(self, env: gymnasium.Env[Any, Any]) -> None:
+        """One reset and one step, so that a broken environment is found before training."""
+        start, _ = env.reset(seed=0)
+        action = np.clip(0, *self.interface.action.bounds()).reshape(self.interface.action.shape)
+        for observation in (start, env.step(action.astype(env.action_space.dtype))[0]):
+            given = {name: value.shape for name, value in name_observation(observation).items()}
+            if not self.interface.features.items() <= given.items():
+                declared = describe(self.interface.features)
+                raise ValueError(f"it declares {declared}, but gives {describe(given)}")
 
     def reset(self, ids: np.ndarray, seeds: Sequence[int]) -> Observations:
-        features = self.interface.features
+        features = self.interface.states
         starts = {name: np.zeros((len(ids), *features[name]), np.float32) for name in features}
         for row, (index, seed) in enumerate(zip(ids, seeds, strict=True)):
             if index not in self._envs:

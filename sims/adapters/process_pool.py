@@ -25,13 +25,13 @@ class ProcessPool(Envs):
     ) -> None:
         self._make = partial(GymnasiumEnvs, spec, options, -(-size // shards), max_steps)
         self._local = self._make()
-        self.size, self.max_steps, self.interface = size, max_steps, self._local.interface
+        self.size, self.interface = size, self._local.interface
         self._shards = shards
         self._pipes: list[Connection] = []
         self._workers: list[multiprocessing.process.BaseProcess] = []
 
     def reset(self, ids: np.ndarray, seeds: Sequence[int]) -> Observations:
-        features = self.interface.features
+        features = self.interface.states
         starts = {name: np.zeros((len(ids), *features[name]), np.float32) for name in features}
         for rows, part in self._call("reset", ids, np.asarray(seeds)):
             for name in features:

@@ -14,7 +14,7 @@ class TaskEnvs(Envs):
     def __init__(self, vector: VectorEnv) -> None:
         assert isinstance(vector, TaskVectorEnv)
         self._vector, self._task = vector, vector.task
-        self.size, self.max_steps = vector.num_envs, vector.max_episode_steps
+        self.size = vector.num_envs
         features = {STATE: self._task.observation_space.shape}
         self.interface = Interface(features=features, action=self._task.action_spec)
 

@@ -6,6 +6,7 @@ import torch
 from embodied.algorithms.returns import gae, window_returns
 from embodied.data.episode import Outcome
 from embodied.data.experience import Experience, observe
+from embodied.data.objective import Objective
 
 
 @pytest.mark.parametrize(
@@ -40,7 +41,7 @@ def test_success_is_the_only_reward_and_unknown_outcomes_are_left_out():
         made.episode([4, 5, 6, 6], [1, 2, 3], Outcome.TIME_LIMIT, has_last_observation=False),
     ]
     policy = made.policy(episodes, horizon=2, execute=2)
-    experience = Experience(policy, episodes, discount=0.5, lookahead=2)
+    experience = Experience(policy, episodes, Objective(sparse=True), discount=0.5, lookahead=2)
     rows = torch.arange(len(experience))
     near, far = experience.transitions(rows), experience.transitions(rows, look_ahead=True)
     assert near.reward.tolist() == [0, 0.5, 1, 0, 0, 0, 0, 0]

@@ -9,6 +9,7 @@ from embodied.algorithms.iql import Critics
 from embodied.config import CriticConfig, GateConfig
 from embodied.data.episode import Outcome
 from embodied.data.experience import Experience
+from embodied.data.objective import Objective
 from embodied.ope.fqe import fitted_q
 from embodied.ope.gate import Estimate, Verdict, decide, judge
 from embodied.ope.world_model import WorldModel
@@ -35,7 +36,7 @@ def line():
         policy.head.network.start_at(((step - policy.codec.mean) / policy.codec.scale).item())
         return policy
 
-    experience = Experience(walker(0), episodes, DISCOUNT, lookahead=1)
+    experience = Experience(walker(0), episodes, Objective(sparse=True), DISCOUNT, lookahead=1)
     critics, model = (
         Critics(walker(0), CriticConfig(width=48), sparse=True),
         WorldModel(walker(0), CONFIG),
