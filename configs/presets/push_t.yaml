@@ -16,8 +16,8 @@ offline:
     group: 6
     exploration: {min_std: 0.2}
 online:
-  rounds: 25
-  episodes: 192
+  rounds: 24
+  episodes: 176
   off_policy:
     critic_updates: 500
     residual: {reach: 0.5}

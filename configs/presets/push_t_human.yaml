@@ -8,10 +8,9 @@ offline:
   iterations: 1
   improvement: {climb: 0.1}
 online:
-  rounds: 32
+  rounds: 30
   off_policy:
     critic_updates: 1000
     improvement: {climb: 0.05}
 distill:
   lessons: 30
-  depth: 4
