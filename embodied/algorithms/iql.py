@@ -1,4 +1,4 @@
-"""Implicit Q-learning on chunks (Kostrikov et al., 2021). It queries no unseen action."""
+"""Implicit Q-learning on chunks. It queries no unseen action."""
 
 from copy import deepcopy
 

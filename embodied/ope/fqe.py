@@ -1,4 +1,4 @@
-"""Fitted Q evaluation (Le et al., 2019) of several policies at once."""
+"""Fitted Q evaluation of several policies at once."""
 
 from collections.abc import Sequence
 from copy import deepcopy

@@ -43,6 +43,8 @@ def test_an_override_keeps_the_rest_of_its_section():
         (CLEAN + "  updates: true\n", "imitate.updates"),
         (CLEAN + "  ema: 0,99\n", "decimal point"),
         (CLEAN + "  ema: .nan\n", "imitate.ema"),
+        (CLEAN + "policy: {steps: true}\n", "policy.steps"),
+        (CLEAN + "env: {options: {limit: .inf}}\n", "env.options"),
         (CLEAN + "policy: flow\n", "policy is a section"),
         (CLEAN + "policy: {horizon: 2, execute: 3}\n", "exceeds horizon"),
         (CLEAN + "stages: [distill, imitate]\n", "in that order"),

@@ -46,6 +46,7 @@ def test_the_first_success_ends_the_episode(key):
         ("CartPole-v1", {}, "continuous"),
         ("embodied/PushX-v0", {}, "Did you mean: `PushT`"),
         ("absent_module:Thing-v0", {}, "absent_module"),
+        ("./toy.py:Reach-v0", {}, "--env toy:Reach-v0"),
         ("Pendulum-v1", {"gravity": 1}, "gravity"),
     ],
 )

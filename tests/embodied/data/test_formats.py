@@ -75,6 +75,7 @@ def test_a_lone_reward_on_the_last_step_is_success(tmp_path, columns):
 def test_a_damaged_zarr_is_refused_with_the_cause(tmp_path, columns, damage, cause):
     if damage == "nan":
         columns["state"][35, 1] = np.nan
+    columns["state"][0] = 0  # one idle step does not explain a whole chunk of zeros
     if damage == "short column":
         columns["action"] = columns["action"][:90]
     if damage == "no action":

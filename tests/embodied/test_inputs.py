@@ -1,0 +1,85 @@
+"""What a run makes of environments and data whose conventions differ."""
+
+from contextlib import closing
+
+import made
+import numpy as np
+import pytest
+import toy
+
+from embodied.config_files import load_config
+from embodied.data.episode import Outcome, worth_imitating
+from embodied.data.objective import Objective
+from embodied.data.reading import read_dataset
+from embodied.inputs import environments, gather
+from embodied.spec import STATE, InputError
+from sims.adapters import open_envs
+
+
+def gathered(path, columns, ends, *settings):
+    config = load_config(None, {"data": [str(toy.write_zarr(path, columns, ends))]}, settings)
+    with environments(config.env, cores=1) as envs:
+        return gather(config, envs)
+
+
+def test_an_environment_that_never_reports_success_keeps_its_own_reward():
+    demonstration = made.episode([0, 1], [1], Outcome.SUCCESS)
+    rollout = made.episode(
+        [0, 1], [1], Outcome.TERMINATED, judged=False, rewards=np.ones(1), policy_version="a"
+    )
+    assert Objective.of([demonstration], [rollout], 0.9).rewards(rollout).tolist() == [1]
+    assert Objective.of([demonstration], [], 0.9).sparse
+
+
+def test_success_is_paid_when_it_first_comes(tmp_path):
+    columns, ends = toy.demonstrate(1)
+    (episode,) = read_dataset(
+        toy.write_zarr(tmp_path, columns | {"success": np.arange(16) >= 3}, ends)
+    ).episodes
+    assert (len(episode), Objective(sparse=True).rewards(episode).tolist()) == (16, [0, 0, 0, 1])
+
+
+def test_a_termination_alone_is_not_a_failure(tmp_path):
+    columns, ends = toy.demonstrate(3)
+    inputs = gathered(tmp_path, columns | {"terminated": np.arange(48) == 15}, ends)
+    assert len(worth_imitating(inputs.episodes)) == 3
+
+
+def test_bookkeeping_is_not_observed_and_nothing_but_failures_is_not_a_reward(tmp_path):
+    columns, ends = toy.demonstrate(2)
+    extras = {"timestamp": np.arange(32.0), "next_obs": columns["goal"], "success": np.zeros(32)}
+    inputs = gathered(tmp_path, columns | extras, ends)
+    assert set(inputs.interface.features) == {STATE, "observation.goal", "observation.fixed"}
+    assert inputs.stages == ("imitate", "distill")
+
+
+def test_two_columns_that_could_be_the_state_need_a_choice(tmp_path):
+    columns, ends = toy.demonstrate(2)
+    columns["state"] = 100 * columns["goal"]
+    with pytest.raises(InputError, match=r"Either observation\.state or observation\.agent_pos"):
+        gathered(tmp_path, columns, ends, "env.id=toy:Reach-v0")
+    choice = "rename={observation.agent_pos: observation.state}"
+    inputs = gathered(tmp_path, columns, ends, "env.id=toy:Reach-v0", choice)
+    np.testing.assert_array_equal(
+        inputs.episodes[0].observations[STATE][0], columns["agent_pos"][0]
+    )
+
+
+def test_actions_scaled_to_one_do_not_pass_for_pixels(tmp_path):
+    columns = {"state": np.zeros((32, 5)) + 1, "action": toy.demonstrate(2)[0]["action"]}
+    with pytest.raises(InputError, match="other units"):
+        gathered(tmp_path, columns, [32], "env.id=gym_pusht/PushT-v0")
+
+
+def test_images_are_refused_as_inputs_and_are_not_recorded():
+    options = {"obs_type": "pixels_agent_pos"}
+    with closing(open_envs("gym_pusht/PushT-v0", options, 1)) as envs:
+        assert list(envs.reset(np.array([0]), [0])) == [STATE]
+        with pytest.raises(InputError, match=r"policy\.inputs=\[observation\.state\]"):
+            gather(load_config(None, {"env.id": "any", "demonstrations": 1}, []), envs)
+
+
+def test_an_environment_that_breaks_its_own_declaration_is_refused(monkeypatch):
+    monkeypatch.setattr(toy.Reach, "observe", lambda _: {"agent_pos": np.zeros(1)})
+    with pytest.raises(InputError, match=r"declares .*\(2,\).* but gives .*\(1,\)"):
+        open_envs("toy:Reach-v0", {}, 1)
