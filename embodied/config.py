@@ -75,6 +75,17 @@ class ImprovementConfig(Settings):
         return self
 
 
+class ResidualConfig(Settings):
+    reach: Positive = 0.2  # the typical correction, in standardised action units
+    bound: Positive = 2.0  # the largest
+    states: Count = 8192  # drawn from experience, per round
+    updates: CountOrZero = 150  # per round
+    width: Size = 256
+    depth: Depth = 3
+    batch: Size = 256
+    rate: Rate = 5e-4
+
+
 class GateConfig(Settings):
     margin: Weight = 0.02  # the least gain, as a share of the incumbent's estimate
     doubt: Weight = 1.0  # standard errors held against the candidate
@@ -93,19 +104,9 @@ class OfflineConfig(Settings):
     critic_updates: Count = 1500  # per round
     iterations: Count = 2  # of improvement, per candidate
     improvement: ImprovementConfig = ImprovementConfig()
+    residual: ResidualConfig = ResidualConfig()
     reimitation: ImitationConfig = ImitationConfig(updates=1000, rate=5e-4)
     gate: GateConfig = GateConfig()
-
-
-class ResidualConfig(Settings):
-    reach: Positive = 0.2  # the typical correction, in standardised action units
-    bound: Positive = 2.0  # the largest
-    states: Count = 8192  # drawn from experience, per round
-    updates: CountOrZero = 150  # per round
-    width: Size = 256
-    depth: Depth = 3
-    batch: Size = 256
-    rate: Rate = 5e-4
 
 
 class OffPolicyConfig(Settings):
@@ -113,7 +114,7 @@ class OffPolicyConfig(Settings):
     recent: Count = 100_000  # steps that make up half of each batch
     residual: ResidualConfig = ResidualConfig()
     improvement: ImprovementConfig | None = ImprovementConfig(
-        ppo_weight=0, climb=0.1, exploration=Exploration()
+        ppo_weight=0, climb=0.1, exploration=Exploration(min_std=0.07)
     )  # None freezes the head
 
 

@@ -4,13 +4,17 @@ env:
   options:
     obs_type: state
 offline:
+  rounds: 3
   critic_updates: 2000
   iterations: 1
-  improvement: {climb: 0.1}
+  improvement: {climb: 0.03}
 online:
-  rounds: 30
+  rounds: 28
   off_policy:
     critic_updates: 1000
-    improvement: {climb: 0.05}
+    improvement: {climb: 0.02}
+    residual: {reach: 0.25}
 distill:
-  lessons: 30
+  lessons: 24
+evaluation:
+  trial: 192

@@ -1,30 +1,46 @@
 """Off-policy learning of a residual: climb the critics' gradient, near the head's own chunks.
 
-It needs no log-probabilities, so it works on any head.
+It needs no log-probabilities, so it works on any head. Its target is always measured from the
+head's chunk, so a critic's early mistakes are undone as the critic improves.
 """
 
 import torch
 from torch import Tensor
 
 from embodied.algorithms.iql import Critics
-from embodied.algorithms.optimiser import Learner, Optimiser
+from embodied.algorithms.optimiser import Learner, Optimiser, warm_cosine
 from embodied.config import ResidualConfig
-from policies.refiner import Residual
+from policies.policy import Policy
+from policies.refiner import ResidualSpec
+
+ROWS_AT_ONCE = 2048
+
+
+def with_residual(policy: Policy, config: ResidualConfig) -> Policy:
+    """A copy that acts the same, and has a residual to train."""
+    spec = ResidualSpec(width=config.width, depth=config.depth, bound=config.bound)
+    return policy.variant(policy.config, policy.blueprint.refiner or spec)
 
 
 class ResidualLearner(Learner):
-    def __init__(self, residual: Residual, config: ResidualConfig) -> None:
-        self._config = config
-        self.residual = residual
-        self.optimiser = Optimiser(residual, config.rate)
+    def __init__(self, policy: Policy, config: ResidualConfig) -> None:
+        assert policy.refiner is not None
+        self._config, self._head = config, policy.head
+        self.residual = policy.refiner
+        self.optimiser = Optimiser(self.residual, config.rate)
 
-    def update(
-        self, contexts: Tensor, chunks: Tensor, critics: Critics, pace: float
-    ) -> dict[str, float]:
-        """`chunks` are the head's own, at `contexts`."""
-        rows = torch.randint(len(contexts), (self._config.batch,), device=contexts.device)
-        context, chunk = contexts[rows], chunks[rows]
-        refined = self.residual(context, chunk)
-        target = chunk + self._config.reach * critics.uphill(context, refined)
-        self.optimiser.step((refined - target).square().mean(), pace)
-        return {"residual_size": (refined - chunk).square().mean().sqrt().item()}
+    def iterate(self, contexts: Tensor, critics: Critics, pace: float = 1.0) -> dict[str, float]:
+        config, head, metrics = self._config, self._head, {}
+        with torch.no_grad():
+            drawn = [head(part, head.noise(part)) for part in contexts.split(ROWS_AT_ONCE)]
+        chunks = torch.cat(drawn)[:, : head.executed]
+        for step in range(config.updates):
+            rows = torch.randint(len(contexts), (config.batch,), device=contexts.device)
+            context, chunk = contexts[rows], chunks[rows]
+            refined = self.residual(context, chunk)
+            target = chunk + config.reach * critics.uphill(context, refined)
+            self.optimiser.step(
+                (refined - target).square().mean(), pace * warm_cosine(step, config.updates)
+            )
+            metrics["residual_size"] = (refined - chunk).square().mean().sqrt().item()
+        return metrics

@@ -7,6 +7,7 @@ from typing import Any
 from embodied.algorithms.imitation import Imitation
 from embodied.algorithms.improvement import Improvement
 from embodied.algorithms.iql import Critics
+from embodied.algorithms.residual import ResidualLearner, with_residual
 from embodied.data.episode import worth_imitating
 from embodied.data.experience import imitation_pairs
 from embodied.ope.gate import Verdict, judge
@@ -18,21 +19,28 @@ from policies.policy import Policy
 
 def offline(session: Session, given: Policy) -> Policy:
     config, track = session.config.offline, session.journal.track
-    incumbent, candidate = track("incumbent", deepcopy(given)), deepcopy(given)
+    candidate = with_residual(given, config.residual)
+    incumbent = track("incumbent", deepcopy(candidate))
     experience = session.experience(given)
     critics = track("critics", Critics(given, session.config.critics, experience.sparse))
     model = track("model", WorldModel(given, config.gate))
     improvement = track("improvement", Improvement(denoiser(candidate), config.improvement))
+    residual = track("residual", ResidualLearner(candidate, config.residual))
     imitation = track("imitation", Imitation(denoiser(candidate), config.reimitation))
 
     def restart() -> None:
         candidate.load_state_dict(incumbent.state_dict())
         improvement.optimiser.restart()
+        residual.optimiser.restart()
         imitation.restart()
 
     def improve(_: int) -> dict[str, float]:
         contexts = experience.contexts(experience.pick(config.improvement.states))
         return improvement.iterate(contexts, critics)
+
+    def refine(_: int) -> dict[str, float]:
+        contexts = experience.contexts(experience.pick(config.residual.states))
+        return residual.iterate(contexts, critics)
 
     def promote_if_better() -> dict[str, Any]:
         judgement = judge(incumbent, candidate, model, critics, experience, config.gate)
@@ -60,6 +68,7 @@ def offline(session: Session, given: Policy) -> Policy:
 
         session.journal.once(f"{key}/restart", restart)
         session.train(f"{key}/improve", config.iterations, improve)
+        session.train(f"{key}/refine", 1, refine)
         if not gate(number, "RL"):
             # The critics may be poor yet. Copying what succeeded does not depend on them.
             session.journal.once(f"{key}/restart again", restart)
@@ -71,7 +80,8 @@ def offline(session: Session, given: Policy) -> Policy:
 
     session.bequeath("critics", critics)
     session.bequeath("model", model)
-    return incumbent
+    accepted = any(decision["verdict"] == Verdict.ACCEPT for decision in session.decisions)
+    return incumbent if accepted else given
 
 
 def vet_offline(session: Session, given: Policy, made: Policy) -> bool:

@@ -9,16 +9,14 @@ import torch
 from embodied.algorithms.distillation import Distillation
 from embodied.algorithms.improvement import Improvement
 from embodied.algorithms.iql import Critics
-from embodied.algorithms.optimiser import warm_cosine
 from embodied.algorithms.ppo import OnPolicyPpo
-from embodied.algorithms.residual import ResidualLearner
+from embodied.algorithms.residual import ResidualLearner, with_residual
 from embodied.data.episode import Episode
 from embodied.rollout.drivers import BestOfN, Stochastic
 from embodied.stages.distill import visited_contexts
 from embodied.stages.session import Session, denoiser
 from policies.heads import DenoisingHead
 from policies.policy import Policy
-from policies.refiner import ResidualSpec
 
 
 def online(session: Session, given: Policy) -> Policy:
@@ -45,36 +43,25 @@ def _off_policy_rounds(session: Session, given: Policy) -> Iterator[Policy]:
     """The head learns the critics' choice among its chunks, and a residual fine-tunes them."""
     online, track = session.config.online, session.journal.track
     config = online.off_policy
-    spec = ResidualSpec(
-        width=config.residual.width, depth=config.residual.depth, bound=config.residual.bound
-    )
-    policy = given.variant(given.config, given.blueprint.refiner or spec)
-    assert policy.refiner is not None
+    policy = with_residual(given, config.residual)
     experience = session.experience(policy)
     critics = Critics(policy, session.config.critics, experience.sparse)
     fitted = session.inherit("offline", "critics", critics)
     track("critics", critics)
-    residual = track("residual", ResidualLearner(policy.refiner, config.residual))
+    residual = track("residual", ResidualLearner(policy, config.residual))
     improvement = None
     if config.improvement and isinstance(policy.head, DenoisingHead):
         improvement = track("improvement", Improvement(policy.head, config.improvement))
 
     def learn(number: int, _: int) -> dict[str, float]:
-        # The last rounds settle, so that what is handed on is not one noisy step of many.
-        pace = min(1, 3 * (online.rounds + 1 - number) / online.rounds)
+        # The second half settles: the policy handed on must do without the critics' choice.
+        boldness = min(1, 2 * (online.rounds + 1 - number) / online.rounds)
         metrics: dict[str, float] = {}
         if improvement and config.improvement:
             rows = experience.pick(config.improvement.states, config.recent)
-            metrics |= improvement.iterate(experience.contexts(rows), critics, pace)
+            metrics |= improvement.iterate(experience.contexts(rows), critics, boldness)
         contexts = experience.contexts(experience.pick(config.residual.states, config.recent))
-        with torch.no_grad():
-            chunks = torch.cat(
-                [policy.head(part, policy.head.noise(part)) for part in contexts.split(2048)]
-            )
-        for step in range(config.residual.updates):
-            rate = pace * warm_cosine(step, config.residual.updates)
-            metrics |= residual.update(contexts, chunks[:, : policy.head.executed], critics, rate)
-        return metrics
+        return metrics | residual.iterate(contexts, critics, boldness)
 
     if not fitted:
         session.fit_critics("000", critics, experience, session.config.offline.critic_updates)

@@ -9,13 +9,12 @@ from embodied.algorithms.improvement import Improvement
 from embodied.algorithms.iql import Critics
 from embodied.algorithms.optimiser import Optimiser
 from embodied.algorithms.ppo import OnPolicyPpo, clipped_loss, denoising_log_ratio
-from embodied.algorithms.residual import ResidualLearner
+from embodied.algorithms.residual import ResidualLearner, with_residual
 from embodied.config import CriticConfig, ImprovementConfig, PpoConfig, ResidualConfig
 from embodied.data.experience import Transitions
 from embodied.rollout.collector import Collector
 from embodied.rollout.drivers import Stochastic
 from embodied.spec import TrainingError
-from policies.refiner import Residual, ResidualSpec
 from sims.adapters import open_envs
 
 
@@ -88,15 +87,13 @@ def test_each_loss_alone_moves_the_head_to_the_better_action(without):
 
 def test_the_residual_climbs_the_critics_within_its_bound():
     policy, critics, context = bandit(sparse=True)
-    residual = Residual(ResidualSpec(width=32, depth=2, bound=0.3), policy.encoder.spec, 1)
-    learner, chunks = (
-        ResidualLearner(residual, ResidualConfig(reach=1, rate=3e-3)),
-        torch.full((256, 1), -0.02),
-    )
-    assert torch.equal(residual(context, chunks), chunks)
-    for _ in range(100):
-        learner.update(context, chunks, critics, pace=1)
-    assert 0 < residual(context, chunks)[0].item() <= 0.28
+    config, noise = ResidualConfig(reach=1, bound=0.3, width=32, rate=3e-3), torch.randn(256, 1)
+    refined = with_residual(policy, config)
+    assert torch.equal(refined.draw(context, noise), policy.draw(context, noise))
+    ResidualLearner(refined, config).iterate(context, critics)
+    before, after = (p.draw(context, noise).detach() for p in (policy, refined))
+    assert (after > 0).float().mean() > (before > 0).float().mean() + 0.02
+    assert (after - before).abs().max() <= 0.3 + 1e-6
 
 
 def test_a_non_finite_gradient_never_reaches_the_weights():
