@@ -8,27 +8,27 @@ policy:
 imitate:
   updates: 6000
 critics:
-  expectile: 0.75
+  expectile: 0.8
 collection:
-  noise: 0.35
+  noise: 0.3
 offline:
   rounds: 5
   episodes: 176
-  critic_updates: 1300
-  iterations: 1
+  critic_updates: 1500
   improvement:
+    climb: 0.3
     rate: 1e-3
     group: 6
-    exploration: {min_std: 0.15}
-  residual: {reach: 0.8, updates: 250, rate: 1e-3}
+    exploration: {min_std: 0.2}
+  residual: {reach: 0.4, states: 4096}
 online:
   rounds: 22
   episodes: 144
   off_policy:
     critic_updates: 550
     recent: 50000
-    residual: {reach: 0.7, states: 4096}
-    improvement: {states: 3072, climb: 0.25, rate: 1e-3}
+    residual: {reach: 0.6, states: 4096}
+    improvement: {states: 3072, climb: 0.2, rate: 1e-3}
   ppo:
     exploration: {min_std: 0.5, max_std: 0.7}
 distill:

@@ -32,7 +32,7 @@ def table(summary: Summary) -> list[list[str]]:
     header = ["Stage", "Success (95% interval)", "Length", "Env steps", "Time", "Passes", "Latency"]
     return [header] + [
         [
-            result.name + ("" if result.handed_on else " (not kept)"),
+            result.name + ("" if result.handed_on else "*"),
             describe_result(result),
             "" if result.mean_steps is None else f"{result.mean_steps:.0f}",
             f"{result.env_steps:,}",
@@ -53,4 +53,6 @@ def print_table(summary: Summary, folder: Path) -> None:
         grid.add_row(*row)
     console = Console(markup=False, highlight=False, emoji=False)
     console.print(grid)
+    if not all(result.handed_on for result in summary.rows):
+        console.print("* Its own policy was measurably worse, so it kept the earlier one.")
     console.print(f"Policy: {folder / 'policy'}\nReport: {folder / 'report.html'}", soft_wrap=True)

@@ -52,9 +52,7 @@ def offline(session: Session, given: Policy) -> Policy:
         session.monitor.progress(f"offline-{number:03}/gate", 0, 1)
         judgement = session.journal.once(f"{number:03}/gate/{method}", promote_if_better)
         session.decisions.append({"round": number, "method": method, **judgement})
-        session.monitor.say(
-            f"Round {number}, {method}: the gate's verdict is: {judgement['verdict']}."
-        )
+        session.monitor.say(f"Gate, round {number}, {method}: {judgement['verdict']}.")
         return bool(judgement["verdict"] == Verdict.ACCEPT)
 
     for number in range(1, config.rounds + 1):
