@@ -50,14 +50,14 @@ def test_ppo_stops_pushing_past_the_clip():
     )
 
 
-def bandit(sparse):
-    """One state and a one-entry chunk: a negative one pays 0.2, and a positive one 0.8."""
+def bandit(sparse, pay=lambda chunk: torch.where(chunk > 0, 0.8, 0.2)):
+    """One state and a one-entry chunk. By default, a negative one pays 0.2 and others 0.8."""
     policy = made.policy([made.episode(np.zeros(9), np.arange(8) % 2)], horizon=1, execute=1)
     context = torch.zeros(256, policy.encoder.spec.size)
     critics = Critics(policy, CriticConfig(width=32, expectile=0.9, rate=3e-3), sparse)
     for _ in range(400):
         chunk = torch.randn(256, 1)
-        reward = torch.where(chunk[:, 0] > 0, 0.8, 0.2)
+        reward = pay(chunk[:, 0])
         critics.update(Transitions(context, chunk, reward, torch.zeros(256), context))
     return policy, critics, context
 
@@ -86,13 +86,13 @@ def test_each_loss_alone_moves_the_head_to_the_better_action(without):
 
 
 def test_the_residual_climbs_the_critics_within_its_bound():
-    policy, critics, context = bandit(sparse=True)
+    policy, critics, context = bandit(sparse=True, pay=torch.sigmoid)
     config, noise = ResidualConfig(reach=1, bound=0.3, width=32, rate=3e-3), torch.randn(256, 1)
     refined = with_residual(policy, config)
     assert torch.equal(refined.draw(context, noise), policy.draw(context, noise))
     ResidualLearner(refined, config).iterate(context, critics)
     before, after = (p.draw(context, noise).detach() for p in (policy, refined))
-    assert (after > 0).float().mean() > (before > 0).float().mean() + 0.02
+    assert (after - before).mean() > 0.2
     assert (after - before).abs().max() <= 0.3 + 1e-6
 
 
