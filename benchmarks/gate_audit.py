@@ -2,8 +2,8 @@
 
 For each incumbent of a `push_t` run, critics and a world model are fitted as a round of the
 offline stage fits them. Candidates are then optimised against those critics by sound recipes and
-by reckless ones. Each is judged by the gate, and tested in the simulator. Results are appended
-to a file, so the audit resumes.
+by reckless ones. Each is judged by the gate, and tested in the simulator. Results are saved per
+incumbent, so the audit resumes.
 """
 
 import json

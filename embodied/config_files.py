@@ -1,6 +1,7 @@
 """From a preset or a YAML file, and `key=value` overrides, to a checked config."""
 
 import difflib
+import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -38,7 +39,7 @@ def load_config(source: str | None, options: Mapping[str, Any], overrides: Seque
         key, equals, text = override.partition("=")
         if not key or not equals:
             raise InputError(f"Expected key=value, but got {override}.")
-        _assign(tree, key, _parse(text, override))
+        _assign(tree, key, _parse(os.fsencode(text), override))
     try:
         return Config.model_validate(_over_defaults(Config.model_construct(), tree))
     except ValidationError as error:
@@ -59,7 +60,7 @@ def _read(source: str) -> dict[str, Any]:
     return tree or {}
 
 
-def _parse(text: str | bytes, source: str) -> Any:
+def _parse(text: bytes, source: str) -> Any:
     """YAML 1.2, in which 1e-4 is a number and a duplicate key is an error."""
     try:
         depth = 0
@@ -75,7 +76,9 @@ def _parse(text: str | bytes, source: str) -> Any:
     except (YAMLError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f"{source}, line {mark.line + 1}" if mark else source
-        raise InputError(f"{where}: {getattr(error, 'problem', None) or error}") from None
+        pasted = "\N{NO-BREAK SPACE}".encode() in text
+        hint = ". It holds a no-break space, which YAML does not read as a space" if pasted else ""
+        raise InputError(f"{where}: {getattr(error, 'problem', None) or error}{hint}") from None
 
 
 def _assign(tree: dict[str, Any], key: str, value: Any) -> None:

@@ -57,12 +57,12 @@ class Session:
         self.env_steps += sum(map(len, episodes))
         score = Score.of(episodes)
         metrics = {"episode_steps": score.mean_steps}
-        metrics |= (
-            {"return": score.mean_return}
-            if score.success_rate is None
-            else {"success": score.success_rate}
-        )
-        self.journal.once(f"{key}/log", self._log, metrics, self.earlier_steps + self.env_steps)
+        if score.success_rate is None:
+            metrics["return"] = score.mean_return
+        else:
+            metrics["success"] = score.success_rate
+        steps = self.earlier_steps + self.env_steps
+        self.journal.once(f"{key}/log", self._log, metrics, steps, steps)
         return episodes
 
     def train(self, key: str, count: int, update: Callable[[int], Mapping[str, float]]) -> None:
@@ -71,7 +71,7 @@ class Session:
             self.monitor.progress(f"{self.name}-{key}", step, count)
             metrics = update(step)
             if (count - 1 - step) % max(count // POINTS_PER_CURVE, 1) == 0:
-                self._log(metrics, self.journal.seconds)
+                self._log(metrics, self.journal.seconds, round(1e3 * self.journal.seconds))
 
     def experience(self, policy: Policy) -> Experience:
         config = self.config.critics
@@ -102,11 +102,11 @@ class Session:
             learner.load_state_dict({key: value.clone() for key, value in load_file(path).items()})
         return path.exists()
 
-    def _log(self, metrics: Mapping[str, float], at: float) -> None:
-        """Rollouts are plotted against environment steps, and the rest against seconds."""
+    def _log(self, metrics: Mapping[str, float], at: float, tick: int) -> None:
+        """`at` is in environment steps or seconds; `tick` is the same, as TensorBoard's integer."""
         for metric, value in metrics.items():
             self.journal.curves.setdefault(metric, []).append((at, value))
-        self.monitor.record(self.name, metrics, at if isinstance(at, int) else round(1e3 * at))
+        self.monitor.record(self.name, metrics, tick)
 
 
 def denoiser(policy: Policy) -> DenoisingHead:

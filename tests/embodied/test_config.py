@@ -53,6 +53,7 @@ def test_an_override_keeps_the_rest_of_its_section():
         (CLEAN + "a: &a [1]\nb: [*a, *a]\n", "aliases"),
         ("seed: " + "[" * 5000, "deeper"),
         ("#" * 200_000, "larger"),
+        ("env:\n  id:\N{NO-BREAK SPACE}a\n  count: 2\n", "no-break space"),
         ("- 1\n", "key: value"),
         ("", "nothing to learn from"),
     ],
