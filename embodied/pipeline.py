@@ -65,7 +65,7 @@ def train(config: Config, inputs: Inputs, envs: Envs | None, folder: Path, cores
             notes=inputs.notes,
             demonstrations=len(demonstrations),
             demonstration_steps=sum(map(len, demonstrations)),
-            machine=f"{cores} core{'s' * (cores > 1)}, {config.device}, {str(dtype).removeprefix('torch.')}",
+            machine=f"{config.device}, {str(dtype).removeprefix('torch.')}, cores: {cores}",
             start=run.results[0] if inputs.start else None,
             stages=run.results[bool(inputs.start) :],
             env_steps=sum(result.env_steps for result in run.results),
