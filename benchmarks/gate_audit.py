@@ -19,7 +19,7 @@ import policies
 from embodied import machine
 from embodied.algorithms.improvement import Improvement
 from embodied.algorithms.iql import Critics
-from embodied.config import ImprovementConfig
+from embodied.config import GateConfig, ImprovementConfig
 from embodied.data import store
 from embodied.data.experience import Experience
 from embodied.data.objective import Objective
@@ -60,7 +60,7 @@ def main(runs: list[Path], cores: int = 2) -> None:
                 path.write_text(json.dumps(audit(run, stage, cores), indent=1))
             results += json.loads(path.read_text())
 
-    row("True change in success", "Candidates", "Accepted", "Cannot tell", "Rejected", "FQE rose")
+    row("True change in success", "Candidates", "Accepted", "Cannot tell", "Rejected", "AM-Q rose")
     for label, low, high in (
         ("5 points worse", -1, -0.05),
         ("between", -0.0499, 0.0999),
@@ -71,13 +71,16 @@ def main(runs: list[Path], cores: int = 2) -> None:
             sum(r["verdict"] == v for r in group) for v in ("accept", "cannot tell", "reject")
         )
         interval = "{:.0%} to {:.0%}".format(*wilson_interval(accepted, len(group)))
-        rose = sum(r["fqe"]["candidate"] > r["fqe"]["incumbent"] for r in group)
+        rose = sum(r["am_q"]["candidate"] > r["am_q"]["incumbent"] for r in group)
         row(label, len(group), f"{accepted} ({interval})", unsure, rejected, rose)
 
 
 def audit(run: Path, stage: str, cores: int) -> list[dict]:
     config, _ = read_record(run)
-    offline, (sources, rounds) = config.offline, SITUATIONS[stage]
+    offline, (sources, rounds) = (
+        config.offline.model_copy(update={"gate": GateConfig()}),
+        SITUATIONS[stage],
+    )
     incumbent = policies.load(run / "stages" / stage / "policy")
     shards = [shard for shard in store.shards(run) if shard.name.startswith(sources)]
     episodes = [episode for shard in shards for episode in store.read_shard(shard).episodes]

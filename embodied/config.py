@@ -89,9 +89,10 @@ class ResidualConfig(Settings):
 class GateConfig(Settings):
     margin: Weight = 0.02  # the least gain, as a share of the incumbent's estimate
     doubt: Weight = 1.0  # standard errors held against the candidate
+    distrust: Weight = 0.0075  # share of a rollout written off per decision, at usual disagreement
     members: Annotated[int, Field(ge=2, le=32, strict=True)] = 3
     rollouts: Size = 128  # imagined episodes per member
-    model_updates: Count = 600  # per round
+    model_updates: Count = 1000  # per round
     fqe_updates: Count = 300
     width: Size = 128
     batch: Size = 256

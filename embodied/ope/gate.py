@@ -43,16 +43,17 @@ class Estimate(Settings):
 class Judgement(Settings):
     verdict: Verdict
     am_q: Estimate
+    cautious_return: Estimate
     fqe: Estimate
 
 
-def decide(am_q: Estimate, fqe: Estimate, config: GateConfig) -> Verdict:
-    """AM-Q must show a gain beyond the margin and its doubt, and FQE must not show a loss."""
-    contradicted = fqe.gain + config.doubt * fqe.error < 0
-    if am_q.gain - config.doubt * am_q.error > config.margin * abs(am_q.incumbent):
-        return Verdict.UNSURE if contradicted else Verdict.ACCEPT
-    if contradicted or am_q.gain + config.doubt * am_q.error < 0:
+def decide(am_q: Estimate, cautious_return: Estimate, fqe: Estimate, config: GateConfig) -> Verdict:
+    """Both of the model's scores must gain the margin beyond doubt, and none may show a loss."""
+    modelled = (am_q, cautious_return)
+    if any(e.gain + config.doubt * e.error < 0 for e in (*modelled, fqe)):
         return Verdict.REJECT
+    if all(e.gain - config.doubt * e.error > config.margin * abs(e.incumbent) for e in modelled):
+        return Verdict.ACCEPT
     return Verdict.UNSURE
 
 
@@ -67,7 +68,8 @@ def judge(
     scores = []
     for policy in (incumbent, candidate):
         with torch.random.fork_rng(devices=[]):  # both meet the same noise
-            scores.append(model.am_q(policy, critics, experience))
-    am_q = Estimate.of(*scores)
+            scores.append(model.imagine(policy, critics, experience))
+    am_q, cautious = (Estimate.of(*pair) for pair in zip(*scores, strict=True))
     fqe = Estimate.of(*fitted_q((incumbent, candidate), experience, config))
-    return Judgement(verdict=decide(am_q, fqe, config), am_q=am_q, fqe=fqe)
+    verdict = decide(am_q, cautious, fqe, config)
+    return Judgement(verdict=verdict, am_q=am_q, cautious_return=cautious, fqe=fqe)

@@ -1,4 +1,6 @@
-"""RL-100's AM-Q: roll a policy out in learned dynamics, and average the critics' value."""
+"""Model-based estimates: roll a policy out in learned dynamics."""
+
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +15,16 @@ from policies.policy import Policy
 
 MAX_DECISIONS = 100  # of an imagined episode
 MAX_CONTEXT = 20.0  # standard deviations; keeps a diverging rollout finite
+
+
+class Imagined(NamedTuple):
+    """Two scores of each rollout: (members, rollouts)."""
+
+    # RL-100's: the mean, along the way, of the reward so far plus the critics' value.
+    am_q: Tensor
+    # The model's rewards alone, since a candidate is trained to please the critics. Where the
+    # members disagree, a share of the rollout is written off at the worst recorded reward.
+    cautious_return: Tensor
 
 
 class WorldModel(Learner):
@@ -46,37 +58,36 @@ class WorldModel(Learner):
         return {"model_loss": self.optimiser.step(torch.stack(losses).mean(), pace)}
 
     @torch.no_grad()
-    def am_q(self, policy: Policy, critics: Critics, experience: Experience) -> Tensor:
-        """(members, rollouts), from recorded starts.
-
-        At each decision a rollout is worth the reward so far plus the critics' value, and its
-        score is the mean of that. Rollouts last as long as real episodes, so most of the score
-        comes from rewards in the model, which the policy was not trained to please.
-        """
+    def imagine(self, policy: Policy, critics: Critics, experience: Experience) -> Imagined:
+        """Roll `policy` out from recorded starts, for as long as real episodes last."""
         config, starts = self._config, experience["start"]
         context = starts[torch.arange(config.rollouts) % len(starts)].repeat(config.members, 1)
-        running, earned = torch.ones_like(context[:, 0]), torch.zeros_like(context[:, 0])
+        rows = torch.arange(len(context), device=context.device)
+        own = (rows // config.rollouts, rows)  # each rollout follows one member
+        recorded = experience.transitions(experience.pick(2048))
+        usual = _disagreement(self._predict_all(recorded.context, recorded.chunk)[0]).mean() + 1e-9
+        worst = recorded.reward.min().clamp_max(0)
+
         decisions = min(-(-experience.longest_episode // policy.config.execute), MAX_DECISIONS)
-        worth = []
-        for _ in range(decisions):
+        running, trusted = context.new_ones(2, len(context))
+        earned, cautious, worth = context.new_zeros(3, len(context))
+        for left in reversed(range(decisions)):
             chunk = policy.draw(context)
-            worth.append(earned + running * critics.value(context, chunk))
-            parts = zip(
-                self.members,
-                context.chunk(config.members),
-                chunk.chunk(config.members),
-                strict=True,
-            )
-            core, reward, end = map(
-                torch.cat, zip(*(self._predict(*part) for part in parts), strict=True)
-            )
-            ends = end.sigmoid()
-            earned, running = (
-                earned + running * reward * (ends if experience.sparse else 1),
-                running * (1 - ends),
-            )
-            context = self._encoder.complete(core.clamp(-MAX_CONTEXT, MAX_CONTEXT))
-        return torch.stack(worth).mean(0).view(config.members, -1)
+            worth = worth + earned + running * critics.value(context, chunk)
+            cores, rewards, ends = self._predict_all(context, chunk)
+            end = ends[own].sigmoid()
+            reward = rewards[own] * (end if experience.sparse else 1)
+            earned = earned + running * reward
+            cautious = cautious + running * trusted * reward
+            running = running * (1 - end)
+            lost = -trusted * (-config.distrust * _disagreement(cores) / usual).expm1()
+            cautious, trusted = cautious + running * lost * worst * left, trusted - lost
+            context = self._encoder.complete(cores[own].clamp(-MAX_CONTEXT, MAX_CONTEXT))
+        return Imagined(*(x.view(config.members, -1) for x in (worth / decisions, cautious)))
+
+    def _predict_all(self, context: Tensor, chunk: Tensor) -> tuple[Tensor, ...]:
+        predictions = (self._predict(member, context, chunk) for member in self.members)
+        return tuple(map(torch.stack, zip(*predictions, strict=True)))
 
     def _predict(
         self, member: nn.Module, context: Tensor, chunk: Tensor
@@ -84,6 +95,10 @@ class WorldModel(Learner):
         output, pose = member(context, chunk), self._encoder.pose_size
         core = torch.cat([context[:, :pose] + 0.3 * output[:, :pose], output[:, pose:-2]], 1)
         return core, output[:, -2], output[:, -1]
+
+
+def _disagreement(predictions: Tensor) -> Tensor:
+    return predictions.std(0).norm(dim=1)
 
 
 def held_in(experience: Experience, rows: Tensor, member: int, members: int) -> Tensor:

@@ -58,31 +58,30 @@ def test_am_q_is_the_mean_value_along_the_true_path(line):
     policy = walker(0.3)
     context, _ = policy.observe({"observation.state": np.array([0, 0.3, 0.6, 0.9])[:, None, None]})
     expected = (critics.value(context, policy.draw(context)).sum().item() + 8) / 12
-    assert model.am_q(policy, critics, experience).mean().item() == pytest.approx(
+    assert model.imagine(policy, critics, experience).am_q.mean().item() == pytest.approx(
         expected, abs=0.03
     )
 
 
 @pytest.mark.parametrize(
-    ("step", "verdict"), [(0.3, Verdict.ACCEPT), (0.12, Verdict.UNSURE), (0.02, Verdict.REJECT)]
+    ("step", "verdict"), [(0.25, Verdict.ACCEPT), (0.075, Verdict.UNSURE), (0.0, Verdict.REJECT)]
 )
 def test_the_gate_tells_better_from_the_same_and_from_worse(line, step, verdict):
     walker, *estimators = line
-    assert judge(walker(0.12), walker(step), *estimators, CONFIG).verdict is verdict
+    assert judge(walker(0.075), walker(step), *estimators, CONFIG).verdict is verdict
 
 
 @pytest.mark.parametrize(
-    ("am_q", "fqe", "verdict"),
+    ("gains", "error", "verdict"),
     [
-        ((0.2, 0.01), (0.1, 0.01), Verdict.ACCEPT),
-        ((0.2, 0.3), (0.1, 0.01), Verdict.UNSURE),  # within its error
-        ((0.005, 0.001), (0.1, 0.01), Verdict.UNSURE),  # within the margin
-        ((0.2, 0.01), (-0.1, 0.01), Verdict.UNSURE),  # the estimators disagree
-        ((-0.2, 0.01), (0.3, 0.01), Verdict.REJECT),
+        ((0.2, 0.2, 0.0), 0.01, Verdict.ACCEPT),
+        ((0.2, 0.2, 0.2), 0.3, Verdict.UNSURE),  # within the error
+        ((0.005, 0.2, 0.2), 0.001, Verdict.UNSURE),  # within the margin
+        ((0.2, 0.0, 0.2), 0.01, Verdict.UNSURE),  # only the critics are pleased
+        ((0.2, 0.2, -0.1), 0.01, Verdict.REJECT),
+        ((0.2, -0.2, 0.3), 0.01, Verdict.REJECT),
     ],
 )
-def test_only_a_clear_and_uncontradicted_gain_is_accepted(am_q, fqe, verdict):
-    estimates = [
-        Estimate(incumbent=-1, candidate=gain - 1, error=error) for gain, error in (am_q, fqe)
-    ]
+def test_only_a_clear_and_uncontradicted_gain_is_accepted(gains, error, verdict):
+    estimates = [Estimate(incumbent=-1, candidate=gain - 1, error=error) for gain in gains]
     assert decide(*estimates, GateConfig()) is verdict
