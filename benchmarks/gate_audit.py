@@ -19,7 +19,7 @@ import policies
 from embodied import machine
 from embodied.algorithms.improvement import Improvement
 from embodied.algorithms.iql import Critics
-from embodied.config import GateConfig, ImprovementConfig
+from embodied.algorithms.residual import ResidualLearner, with_residual
 from embodied.data import store
 from embodied.data.experience import Experience
 from embodied.data.objective import Objective
@@ -34,14 +34,17 @@ from sims.adapters import open_envs
 
 EPISODES = 500  # per candidate, and four times that per incumbent
 ITERATIONS = 3  # each gives a candidate
+# Changes to the preset's improvement of the head and to its residual. None leaves that part alone.
 RECIPES = {
-    "preset": {},
-    "long strides": {"climb": 0.6},
-    "small groups": {"climb": 0.4, "group": 2},
-    "overshooting": {"climb": 1.5},
-    "PPO alone": {"imitation_weight": 0, "ppo_weight": 1, "rate": 3e-4},
-    "PPO, fast": {"imitation_weight": 0, "ppo_weight": 1, "rate": 3e-3, "clip": 0.6},
-    "few states": {"states": 256},
+    "preset": ({}, {}),
+    "head alone": ({}, None),
+    "residual alone": (None, {}),
+    "long strides": ({"climb": 0.6}, None),
+    "overshooting": ({"climb": 1.5}, None),
+    "overreaching": (None, {"reach": 3.0}),
+    "PPO alone": ({"imitation_weight": 0, "ppo_weight": 1, "rate": 3e-4}, None),
+    "PPO, fast": ({"imitation_weight": 0, "ppo_weight": 1, "rate": 3e-3, "clip": 0.6}, None),
+    "few states": ({"states": 256}, None),
 }
 # An incumbent, the episodes that were collected by its time, and the rounds of fitting on them.
 SITUATIONS = {
@@ -77,11 +80,8 @@ def main(runs: list[Path], cores: int = 2) -> None:
 
 def audit(run: Path, stage: str, cores: int) -> list[dict]:
     config, _ = read_record(run)
-    offline, (sources, rounds) = (
-        config.offline.model_copy(update={"gate": GateConfig()}),
-        SITUATIONS[stage],
-    )
-    incumbent = policies.load(run / "stages" / stage / "policy")
+    offline, (sources, rounds) = config.offline, SITUATIONS[stage]
+    incumbent = with_residual(policies.load(run / "stages" / stage / "policy"), offline.residual)
     shards = [shard for shard in store.shards(run) if shard.name.startswith(sources)]
     episodes = [episode for shard in shards for episode in store.read_shard(shard).episodes]
     seed_torch(config.seed, "audit", stage)
@@ -114,14 +114,16 @@ def audit(run: Path, stage: str, cores: int) -> list[dict]:
                 return evaluate(Collector(envs, config.seed), policy, count).success_rate
 
         baseline = truth(incumbent, 4 * EPISODES)
-        for recipe, changes in RECIPES.items():
+        for recipe, (to_head, to_residual) in RECIPES.items():
             candidate = deepcopy(incumbent)
-            settings = ImprovementConfig(
-                **offline.improvement.model_dump() | {"states": 2048} | changes
-            )
-            learner = Improvement(candidate.head, settings)
+            head = offline.improvement.model_copy(update=to_head)
+            residual = offline.residual.model_copy(update=to_residual)
+            learners = [(Improvement(candidate.head, head), head.states)] * (to_head is not None)
+            if to_residual is not None:
+                learners.append((ResidualLearner(candidate, residual), residual.states))
             for iteration in range(ITERATIONS):
-                learner.iterate(experience.contexts(experience.pick(settings.states)), critics)
+                for learner, states in learners:
+                    learner.iterate(experience.contexts(experience.pick(states)), critics)
                 judgement = judge(incumbent, candidate, model, critics, experience, offline.gate)
                 facts = {
                     "recipe": recipe,

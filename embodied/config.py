@@ -88,12 +88,13 @@ class ResidualConfig(Settings):
 
 class GateConfig(Settings):
     margin: Weight = 0.02  # the least gain, as a share of the incumbent's estimate
+    caution: Weight = 0.3  # the margin grows by this where the candidate strays twice as far
     doubt: Weight = 1.0  # standard errors held against the candidate
     distrust: Weight = 0.0075  # share of a rollout written off per decision, at usual disagreement
     members: Annotated[int, Field(ge=2, le=32, strict=True)] = 3
     rollouts: Size = 128  # imagined episodes per member
-    model_updates: Count = 1000  # per round
-    fqe_updates: Count = 300
+    model_updates: Count = 800  # per round
+    fqe_updates: Count = 200
     width: Size = 128
     batch: Size = 256
     rate: Rate = 2e-3
@@ -103,7 +104,7 @@ class OfflineConfig(Settings):
     rounds: Count = 4
     episodes: CountOrZero = 192  # collected per round
     critic_updates: Count = 1500  # per round
-    iterations: Count = 2  # of improvement, per candidate
+    iterations: Count = 1  # of improvement, per candidate
     improvement: ImprovementConfig = ImprovementConfig()
     residual: ResidualConfig = ResidualConfig()
     reimitation: ImitationConfig = ImitationConfig(updates=1000, rate=5e-4)

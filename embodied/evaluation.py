@@ -49,10 +49,13 @@ class Score(Settings):
         if self.success_rate is None and other.success_rate is None:
             error = math.hypot(self.return_error, other.return_error)
             return other.mean_return - self.mean_return > _ONE_SIDED * error
-        ours, theirs = self.success_rate or 0, other.success_rate or 0
-        pooled = (ours * self.episodes + theirs * other.episodes) / (self.episodes + other.episodes)
-        error = math.sqrt(pooled * (1 - pooled) * (1 / self.episodes + 1 / other.episodes))
-        return theirs - ours > _ONE_SIDED * error
+        # Fisher's exact test. Near 100%, a normal approximation cries wolf at three failures.
+        ours, theirs = (round((s.success_rate or 0) * s.episodes) for s in (self, other))
+        ways = sum(
+            math.comb(self.episodes, count) * math.comb(other.episodes, ours + theirs - count)
+            for count in range(ours + 1)
+        )
+        return 20 * ways < math.comb(self.episodes + other.episodes, ours + theirs)
 
 
 class Latency(Settings):

@@ -1,6 +1,6 @@
 """The one multilayer perceptron behind every head, critic and model."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple, cast
@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+ROWS_AT_ONCE = 2048  # keeps activations in the processor's cache
 _HIDDEN_DTYPE = ContextVar("hidden_dtype", default=torch.float32)
 
 
@@ -24,6 +25,13 @@ def hidden_precision(dtype: torch.dtype) -> Iterator[None]:
         yield
     finally:
         _HIDDEN_DTYPE.reset(token)
+
+
+@torch.no_grad()
+def in_blocks(function: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
+    """`function(*inputs)`, for more rows than one pass handles well."""
+    blocks = zip(*(rows.split(ROWS_AT_ONCE) for rows in inputs), strict=True)
+    return torch.cat([function(*block) for block in blocks])
 
 
 class ContextSpec(NamedTuple):

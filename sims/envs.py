@@ -65,6 +65,10 @@ class Envs(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    def _blank_starts(self, count: int) -> Observations:
+        shapes = self.interface.states
+        return {name: np.zeros((count, *shapes[name]), np.float32) for name in shapes}
+
     def operator(self, size: int, rng: np.random.Generator) -> Operator:
         raise InputError(
             "This environment has no scripted operator. Give demonstrations with --data."

@@ -9,6 +9,7 @@ imitate:
   updates: 6000
 critics:
   expectile: 0.8
+  width: 192
 collection:
   noise: 0.3
 offline:

@@ -8,9 +8,8 @@ from torch import Tensor
 
 from embodied.algorithms.optimiser import Learner, Optimiser, warm_cosine
 from embodied.config import DistillConfig
+from policies.network import in_blocks
 from policies.policy import Policy
-
-ROWS_AT_ONCE = 2048
 
 
 class Distillation(Learner):
@@ -26,9 +25,7 @@ class Distillation(Learner):
         """Learn the teacher's answers at `contexts`. Numbered lessons anneal the learning rate."""
         config = self._config
         noise = teacher.head.noise(contexts)
-        with torch.no_grad():
-            parts = zip(contexts.split(ROWS_AT_ONCE), noise.split(ROWS_AT_ONCE), strict=True)
-            answers = torch.cat([teacher.draw(*part) for part in parts])
+        answers = in_blocks(teacher.draw, contexts, noise)
         for step in range(config.updates):
             rows = torch.randint(len(contexts), (config.batch,), device=contexts.device)
             # Unsquared, so that where the teacher switches behaviour the student picks a side.

@@ -10,10 +10,9 @@ from torch import Tensor
 from embodied.algorithms.iql import Critics
 from embodied.algorithms.optimiser import Learner, Optimiser, warm_cosine
 from embodied.config import ResidualConfig
+from policies.network import in_blocks
 from policies.policy import Policy
 from policies.refiner import ResidualSpec
-
-ROWS_AT_ONCE = 2048
 
 
 def with_residual(policy: Policy, config: ResidualConfig) -> Policy:
@@ -30,10 +29,8 @@ class ResidualLearner(Learner):
         self.optimiser = Optimiser(self.residual, config.rate)
 
     def iterate(self, contexts: Tensor, critics: Critics, pace: float = 1.0) -> dict[str, float]:
-        config, head, metrics = self._config, self._head, {}
-        with torch.no_grad():
-            drawn = [head(part, head.noise(part)) for part in contexts.split(ROWS_AT_ONCE)]
-        chunks = torch.cat(drawn)[:, : head.executed]
+        config, head = self._config, self._head
+        chunks = in_blocks(head, contexts, head.noise(contexts))[:, : head.executed]
         for step in range(config.updates):
             rows = torch.randint(len(contexts), (config.batch,), device=contexts.device)
             context, chunk = contexts[rows], chunks[rows]
@@ -42,5 +39,5 @@ class ResidualLearner(Learner):
             self.optimiser.step(
                 (refined - target).square().mean(), pace * warm_cosine(step, config.updates)
             )
-            metrics["residual_size"] = (refined - chunk).square().mean().sqrt().item()
-        return metrics
+        corrections = in_blocks(self.residual, contexts, chunks) - chunks
+        return {"residual_size": corrections.square().mean().sqrt().item()}

@@ -11,9 +11,10 @@ from embodied.algorithms.values import ValueEnsemble
 from embodied.config import GateConfig
 from embodied.data.experience import Experience
 from embodied.ope.world_model import held_in
+from policies.network import in_blocks
 from policies.policy import Policy
 
-MAX_TRANSITIONS = 16_384
+MAX_TRANSITIONS = 8192
 TARGET_RATE = 0.2
 
 
@@ -23,18 +24,14 @@ def fitted_q(policies: Sequence[Policy], experience: Experience, config: GateCon
     The networks are new, so they share no learned errors with the critics that trained the
     candidate. Each has one output per policy, so their errors mostly cancel in a difference.
     """
-    first, members = policies[0], range(config.members)
+    first = policies[0]
     shape = (config.members, config.width, 2, experience.sparse, len(policies))
     q = ValueEnsemble(first.encoder.spec, first.head.executed, *shape).to(first.device)
     slow_q, optimiser = deepcopy(q), Optimiser(q, config.rate)
 
-    @torch.no_grad()
     def choices(context: Tensor) -> Tensor:
         noise = first.head.noise(context)
-        parts = list(zip(context.split(2048), noise.split(2048), strict=True))
-        return torch.stack(
-            [torch.cat([policy.draw(*part) for part in parts]) for policy in policies]
-        )
+        return torch.stack([in_blocks(policy.draw, context, noise) for policy in policies])
 
     @torch.no_grad()
     def own_values(context: Tensor, chunks: Tensor) -> Tensor:
@@ -44,7 +41,7 @@ def fitted_q(policies: Sequence[Policy], experience: Experience, config: GateCon
 
     rows = torch.randperm(len(experience), device=first.device)[:MAX_TRANSITIONS]
     data = experience.transitions(rows)
-    weights = torch.stack([held_in(experience, rows, m, config.members) for m in members], 1)
+    weights = held_in(experience, rows, config.members)
     next_chunks = choices(data.next_context)
     for step in range(config.fqe_updates):
         batch = torch.randint(len(rows), (config.batch,), device=first.device)

@@ -11,7 +11,10 @@ from embodied.data.experience import Experience
 from embodied.ope.fqe import fitted_q
 from embodied.ope.world_model import WorldModel
 from embodied.spec import Settings
+from policies.network import in_blocks
 from policies.policy import Policy
+
+STRAY_STATES, STRAY_DRAWS = 1024, 8
 
 
 class Verdict(StrEnum):
@@ -45,14 +48,31 @@ class Judgement(Settings):
     am_q: Estimate
     cautious_return: Estimate
     fqe: Estimate
+    margin: float
 
 
-def decide(am_q: Estimate, cautious_return: Estimate, fqe: Estimate, config: GateConfig) -> Verdict:
+def stray(policy: Policy, experience: Experience) -> float:
+    """How far a recorded chunk lies from the nearest of several that `policy` draws there."""
+    recorded = experience.transitions(experience.pick(STRAY_STATES))
+    draws = in_blocks(policy.draw, recorded.context.repeat(STRAY_DRAWS, 1))
+    distances = (draws.unflatten(0, (STRAY_DRAWS, -1)) - recorded.chunk).norm(dim=2)
+    return distances.amin(0).mean().item()
+
+
+def margin_for(incumbent_stray: float, candidate_stray: float, config: GateConfig) -> float:
+    """Every estimator flatters actions unlike the recorded ones, and the members agree on it."""
+    further = max(candidate_stray / (incumbent_stray + 1e-6) - 1, 0)
+    return config.margin + config.caution * further**2
+
+
+def decide(
+    am_q: Estimate, cautious_return: Estimate, fqe: Estimate, margin: float, doubt: float
+) -> Verdict:
     """Both of the model's scores must gain the margin beyond doubt, and none may show a loss."""
     modelled = (am_q, cautious_return)
-    if any(e.gain + config.doubt * e.error < 0 for e in (*modelled, fqe)):
+    if any(e.gain + doubt * e.error < 0 for e in (*modelled, fqe)):
         return Verdict.REJECT
-    if all(e.gain - config.doubt * e.error > config.margin * abs(e.incumbent) for e in modelled):
+    if all(e.gain - doubt * e.error > margin * abs(e.incumbent) for e in modelled):
         return Verdict.ACCEPT
     return Verdict.UNSURE
 
@@ -65,11 +85,13 @@ def judge(
     experience: Experience,
     config: GateConfig,
 ) -> Judgement:
-    scores = []
+    scores, strays = [], []
     for policy in (incumbent, candidate):
         with torch.random.fork_rng(devices=[]):  # both meet the same noise
             scores.append(model.imagine(policy, critics, experience))
+            strays.append(stray(policy, experience))
     am_q, cautious = (Estimate.of(*pair) for pair in zip(*scores, strict=True))
     fqe = Estimate.of(*fitted_q((incumbent, candidate), experience, config))
-    verdict = decide(am_q, cautious, fqe, config)
-    return Judgement(verdict=verdict, am_q=am_q, cautious_return=cautious, fqe=fqe)
+    margin = margin_for(strays[0], strays[1], config)
+    verdict = decide(am_q, cautious, fqe, margin, config.doubt)
+    return Judgement(verdict=verdict, am_q=am_q, cautious_return=cautious, fqe=fqe, margin=margin)

@@ -40,22 +40,19 @@ class WorldModel(Learner):
         self.optimiser = Optimiser(self.members, 2 * config.rate)
 
     def update(self, experience: Experience, step: int) -> dict[str, float]:
-        config, losses = self._config, []
-        for index, member in enumerate(self.members):
-            rows = experience.pick(config.batch)
-            batch = experience.transitions(rows)
-            core, reward, end = self._predict(member, batch.context, batch.chunk)
-            ended = (batch.discount == 0).float()
-            # Contacts make the error heavy-tailed, so it is not squared.
-            error = (core - batch.next_context[:, : core.shape[1]]).abs()
-            error = error[:, : self._encoder.pose_size].mean(1) + 0.1 * error.mean(1)
-            # A sparse reward comes only with an end, so it is learned and paid given one.
-            paid = ended if experience.sparse else 1
-            loss = 10 * error * (1 - ended) + paid * (reward - batch.reward).square()
-            loss = loss + F.binary_cross_entropy_with_logits(end, ended, reduction="none")
-            losses.append((loss * held_in(experience, rows, index, config.members)).mean())
-        pace = warm_cosine(step, config.model_updates)
-        return {"model_loss": self.optimiser.step(torch.stack(losses).mean(), pace)}
+        config, rows = self._config, experience.pick(self._config.batch)
+        batch = experience.transitions(rows)
+        core, reward, end = self._predict(batch.context, batch.chunk)
+        ended = (batch.discount == 0).float().expand_as(end)
+        # Contacts make the error heavy-tailed, so it is not squared.
+        error = (core - batch.next_context[:, : core.shape[2]]).abs()
+        error = error[..., : self._encoder.pose_size].mean(2) + 0.1 * error.mean(2)
+        # A sparse reward comes only with an end, so it is learned and paid given one.
+        paid = ended if experience.sparse else 1
+        loss = 10 * error * (1 - ended) + paid * (reward - batch.reward).square()
+        loss = loss + F.binary_cross_entropy_with_logits(end, ended, reduction="none")
+        loss = (loss * held_in(experience, rows, config.members).T).mean()
+        return {"model_loss": self.optimiser.step(loss, warm_cosine(step, config.model_updates))}
 
     @torch.no_grad()
     def imagine(self, policy: Policy, critics: Critics, experience: Experience) -> Imagined:
@@ -65,7 +62,7 @@ class WorldModel(Learner):
         rows = torch.arange(len(context), device=context.device)
         own = (rows // config.rollouts, rows)  # each rollout follows one member
         recorded = experience.transitions(experience.pick(2048))
-        usual = _disagreement(self._predict_all(recorded.context, recorded.chunk)[0]).mean() + 1e-9
+        usual = _disagreement(self._predict(recorded.context, recorded.chunk)[0]).mean() + 1e-9
         worst = recorded.reward.min().clamp_max(0)
 
         decisions = min(-(-experience.longest_episode // policy.config.execute), MAX_DECISIONS)
@@ -74,8 +71,9 @@ class WorldModel(Learner):
         for left in reversed(range(decisions)):
             chunk = policy.draw(context)
             worth = worth + earned + running * critics.value(context, chunk)
-            cores, rewards, ends = self._predict_all(context, chunk)
-            end = ends[own].sigmoid()
+            cores, rewards, ends = self._predict(context, chunk)
+            # A policy finds the actions that one member wrongly takes for a success.
+            end = (ends.amin(0) if experience.sparse else ends[own]).sigmoid()
             reward = rewards[own] * (end if experience.sparse else 1)
             earned = earned + running * reward
             cautious = cautious + running * trusted * reward
@@ -85,22 +83,19 @@ class WorldModel(Learner):
             context = self._encoder.complete(cores[own].clamp(-MAX_CONTEXT, MAX_CONTEXT))
         return Imagined(*(x.view(config.members, -1) for x in (worth / decisions, cautious)))
 
-    def _predict_all(self, context: Tensor, chunk: Tensor) -> tuple[Tensor, ...]:
-        predictions = (self._predict(member, context, chunk) for member in self.members)
-        return tuple(map(torch.stack, zip(*predictions, strict=True)))
-
-    def _predict(
-        self, member: nn.Module, context: Tensor, chunk: Tensor
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        output, pose = member(context, chunk), self._encoder.pose_size
-        core = torch.cat([context[:, :pose] + 0.3 * output[:, :pose], output[:, pose:-2]], 1)
-        return core, output[:, -2], output[:, -1]
+    def _predict(self, context: Tensor, chunk: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The next pose and motion, the reward, and the end's logit; members on the first axis."""
+        output = torch.stack([member(context, chunk) for member in self.members])
+        change, motion, reward, end = output.tensor_split([self._encoder.pose_size, -2, -1], 2)
+        pose = context[:, : self._encoder.pose_size] + 0.3 * change
+        return torch.cat([pose, motion], 2), reward[..., 0], end[..., 0]
 
 
 def _disagreement(predictions: Tensor) -> Tensor:
     return predictions.std(0).norm(dim=1)
 
 
-def held_in(experience: Experience, rows: Tensor, member: int, members: int) -> Tensor:
+def held_in(experience: Experience, rows: Tensor, members: int) -> Tensor:
     """Each member leaves out its own share of the episodes, so that they err differently."""
-    return experience["episode"][rows] % members != member
+    left_out_by = experience["episode"][rows, None] % members
+    return left_out_by != torch.arange(members, device=rows.device)  # (rows, members)

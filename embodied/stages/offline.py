@@ -4,6 +4,8 @@ from copy import deepcopy
 from functools import partial
 from typing import Any
 
+from torch import Tensor
+
 from embodied.algorithms.imitation import Imitation
 from embodied.algorithms.improvement import Improvement
 from embodied.algorithms.iql import Critics
@@ -34,13 +36,23 @@ def offline(session: Session, given: Policy) -> Policy:
         residual.optimiser.restart()
         imitation.restart()
 
-    def improve(_: int) -> dict[str, float]:
-        contexts = experience.contexts(experience.pick(config.improvement.states))
-        return improvement.iterate(contexts, critics)
+    def states(count: int) -> Tensor:
+        return experience.contexts(experience.pick(count))
 
-    def refine(_: int) -> dict[str, float]:
-        contexts = experience.contexts(experience.pick(config.residual.states))
-        return residual.iterate(contexts, critics)
+    def refine(key: str) -> None:
+        session.train(key, 1, lambda _: residual.iterate(states(config.residual.states), critics))
+
+    def improve(key: str) -> None:
+        count = config.improvement.states
+        session.train(key, config.iterations, lambda _: improvement.iterate(states(count), critics))
+        refine(f"{key}/residual")
+
+    def imitate(key: str) -> None:
+        pairs = imitation_pairs(candidate, worth_imitating(session.episodes))
+        session.train(key, config.reimitation.updates, partial(imitation.update, *pairs))
+
+    # Each trusts the critics less than the one before, and is tried if that was not accepted.
+    methods = {"RL": improve, "residual": refine, "re-imitation": imitate}
 
     def promote_if_better() -> dict[str, Any]:
         judgement = judge(incumbent, candidate, model, critics, experience, config.gate)
@@ -64,17 +76,11 @@ def offline(session: Session, given: Policy) -> Policy:
         session.fit_critics(key, critics, experience, config.critic_updates)
         session.train(f"{key}/model", config.gate.model_updates, partial(model.update, experience))
 
-        session.journal.once(f"{key}/restart", restart)
-        session.train(f"{key}/improve", config.iterations, improve)
-        session.train(f"{key}/refine", 1, refine)
-        if not gate(number, "RL"):
-            # The critics may be poor yet. Copying what succeeded does not depend on them.
-            session.journal.once(f"{key}/restart again", restart)
-            pairs = imitation_pairs(candidate, worth_imitating(session.episodes))
-            session.train(
-                f"{key}/imitate", config.reimitation.updates, partial(imitation.update, *pairs)
-            )
-            gate(number, "re-imitation")
+        for method, make in methods.items():
+            session.journal.once(f"{key}/restart/{method}", restart)
+            make(f"{key}/{method}")
+            if gate(number, method):
+                break
 
     session.bequeath("critics", critics)
     session.bequeath("model", model)

@@ -38,13 +38,12 @@ class GymnasiumEnvs(Envs):
                 raise ValueError(f"it declares {declared}, but gives {describe(given)}")
 
     def reset(self, ids: np.ndarray, seeds: Sequence[int]) -> Observations:
-        features = self.interface.states
-        starts = {name: np.zeros((len(ids), *features[name]), np.float32) for name in features}
+        starts = self._blank_starts(len(ids))
         for row, (index, seed) in enumerate(zip(ids, seeds, strict=True)):
             if index not in self._envs:
                 self._envs[index] = self._make()
             observation = name_observation(self._envs[index].reset(seed=int(seed))[0])
-            for name in features:
+            for name in starts:
                 starts[name][row] = observation[name]
         return starts
 

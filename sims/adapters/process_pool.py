@@ -31,10 +31,9 @@ class ProcessPool(Envs):
         self._workers: list[multiprocessing.process.BaseProcess] = []
 
     def reset(self, ids: np.ndarray, seeds: Sequence[int]) -> Observations:
-        features = self.interface.states
-        starts = {name: np.zeros((len(ids), *features[name]), np.float32) for name in features}
+        starts = self._blank_starts(len(ids))
         for rows, part in self._call("reset", ids, np.asarray(seeds)):
-            for name in features:
+            for name in starts:
                 starts[name][rows] = part[name]
         return starts
 

@@ -19,12 +19,12 @@ def test_the_interval_equals_scipys(successes, count):
     assert wilson_interval(successes, count) == pytest.approx(tuple(expected))
 
 
-@pytest.mark.parametrize("successes", [120, 145, 146, 147, 148, 159, 190])
-def test_worse_agrees_with_a_chi_squared_test(successes):
-    p = stats.chi2_contingency([[successes, 200 - successes], [160, 40]], correction=False).pvalue
-    assert score(successes, 200).is_worse_than(score(160, 200)) == (
-        successes < 160 and p / 2 < 0.05
-    )
+@pytest.mark.parametrize("before", [160, 200])
+def test_worse_agrees_with_scipys_exact_test(before):
+    earlier = score(before, 200)
+    for now in range(100, 151):
+        p = stats.fisher_exact([[now, 150 - now], [before, 200 - before]], "less").pvalue
+        assert score(now, 150).is_worse_than(earlier) == (p < 0.05)
 
 
 def test_training_trials_and_tests_never_share_a_seed():

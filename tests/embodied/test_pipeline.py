@@ -176,7 +176,11 @@ def test_neither_an_unaccepted_candidate_nor_a_worse_student_is_handed_on(learne
         tmp_path,
     )
     offline, distill = stages(tmp_path).values()
-    assert [decision["method"] for decision in offline["gate"]] == ["RL", "re-imitation"] * 2
+    assert [decision["method"] for decision in offline["gate"]] == [
+        "RL",
+        "residual",
+        "re-imitation",
+    ] * 2
     assert not distill["handed_on"]
     assert weights(tmp_path) == weights(tmp_path / "stages/offline") == weights(start)
 

@@ -84,4 +84,12 @@ def test_the_gate_tells_better_from_the_same_and_from_worse(line, step, verdict)
 )
 def test_only_a_clear_and_uncontradicted_gain_is_accepted(gains, error, verdict):
     estimates = [Estimate(incumbent=-1, candidate=gain - 1, error=error) for gain in gains]
-    assert decide(*estimates, GateConfig()) is verdict
+    assert decide(*estimates, margin=0.02, doubt=1) is verdict
+
+
+def test_the_margin_grows_as_a_candidate_strays_from_the_recorded_actions(line):
+    walker, *estimators = line
+    # Recorded steps are uniform from -0.15 to 0.35: 0.125 from their middle, and 0.375 from 0.475.
+    margin = judge(walker(0.1), walker(0.475), *estimators, CONFIG).margin
+    assert margin == pytest.approx(CONFIG.margin + CONFIG.caution * (3 - 1) ** 2, rel=0.15)
+    assert judge(walker(0.475), walker(0.1), *estimators, CONFIG).margin == CONFIG.margin
