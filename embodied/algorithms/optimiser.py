@@ -12,37 +12,57 @@ MAX_GRADIENT_NORM = 1.0
 
 
 class Optimiser:
+    """AdamW with clipped gradients.
+
+    It calls torch's kernel itself: on small networks, `torch.optim`'s bookkeeping takes longer
+    than the update.
+    """
+
     def __init__(self, module: nn.Module, rate: float, weight_decay: float = 0.0) -> None:
-        self._rate = rate
-        self._parameters = [p for p in module.parameters() if p.requires_grad]
-        self._adam = torch.optim.AdamW(
-            self._parameters, rate, weight_decay=weight_decay, fused=True
-        )
+        self._rate, self._weight_decay = rate, weight_decay
+        self._parameters: list[Tensor] = [p for p in module.parameters() if p.requires_grad]
+        self._means = [torch.zeros_like(p) for p in self._parameters]
+        self._squares = [torch.zeros_like(p) for p in self._parameters]
+        self._steps = self._parameters[0].new_zeros(())
 
     def step(self, loss: Tensor, pace: float = 1.0) -> float:
         """Descend at `pace` times the learning rate. Returns the loss."""
-        self._adam.zero_grad()
-        loss.backward(inputs=self._parameters)
-        norm = nn.utils.clip_grad_norm_(self._parameters, MAX_GRADIENT_NORM, foreach=True)
-        if not norm.isfinite():
+        gradients = [g.contiguous() for g in torch.autograd.grad(loss, self._parameters)]
+        norm = torch.stack(torch._foreach_norm(gradients)).norm().item()
+        if not math.isfinite(norm):
             raise TrainingError("A gradient is not finite. Try a lower learning rate.")
-        self._adam.param_groups[0]["lr"] = self._rate * pace
-        self._adam.step()
+        if norm > MAX_GRADIENT_NORM:
+            gradients = list(torch._foreach_mul(gradients, MAX_GRADIENT_NORM / norm))
+        self._steps += 1
+        with torch.no_grad():
+            torch._fused_adamw_(
+                self._parameters,
+                gradients,
+                self._means,
+                self._squares,
+                [],
+                [self._steps] * len(gradients),
+                lr=self._rate * pace,
+                beta1=0.9,
+                beta2=0.999,
+                weight_decay=self._weight_decay,
+                eps=1e-8,
+                amsgrad=False,
+                maximize=False,
+            )
         return loss.item()
 
     def restart(self) -> None:
-        self._adam.state.clear()
+        for tensor in self.state_dict().values():
+            tensor.zero_()
 
     def state_dict(self) -> dict[str, Tensor]:
-        state = self._adam.state_dict()["state"]
-        return {f"{index}.{name}": value for index in state for name, value in state[index].items()}
+        tensors = (self._steps, *self._means, *self._squares)
+        return {str(index): tensor for index, tensor in enumerate(tensors)}
 
-    def load_state_dict(self, flat: dict[str, Tensor]) -> None:
-        state: dict[int, dict[str, Any]] = {}
-        for key, value in flat.items():
-            index, name = key.split(".")
-            state.setdefault(int(index), {})[name] = value
-        self._adam.load_state_dict(self._adam.state_dict() | {"state": state})
+    def load_state_dict(self, stored: dict[str, Tensor]) -> None:
+        for key, tensor in self.state_dict().items():
+            tensor.copy_(stored[key])
 
 
 def warm_cosine(step: int, steps: int) -> float:
