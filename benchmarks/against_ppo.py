@@ -12,7 +12,7 @@ from contextlib import suppress
 
 import torch
 import typer
-from common import RUNS, row, train
+from common import RUNS, imitation, row
 
 from embodied import pipeline
 from embodied.config_files import load_config
@@ -36,7 +36,6 @@ class Arrived(Exception):
 def main(seed: list[int] | None = None, cores: int = 2) -> None:
     row("Seed", "Method", "Success", "Environment steps", "Seconds")
     for number in seed or (0, 1, 2):
-        train(f"push_t-{number}", "push_t", "--seed", number)
         for method in SETTINGS:
             path = RUNS / f"race-{method}-{number}.json"
             if not path.exists():
@@ -46,7 +45,7 @@ def main(seed: list[int] | None = None, cores: int = 2) -> None:
 
 
 def race(method: str, seed: int, cores: int) -> list[tuple[float, int, float]]:
-    start, folder = RUNS / f"push_t-{seed}/stages/imitate/policy", RUNS / f"race-{method}-{seed}"
+    start, folder = imitation(seed) / "policy", RUNS / f"race-{method}-{seed}"
     shutil.rmtree(folder, ignore_errors=True)  # a resumed run could not be timed
     config = load_config("push_t", {"start": str(start), "seed": seed}, SETTINGS[method])
     tests = []

@@ -41,6 +41,12 @@ def train(name: str, *arguments: object) -> dict[str, Any]:
     return summary | stages | {"cost": json.loads((folder / "cost.json").read_text())}
 
 
+def imitation(seed: int) -> Path:
+    """A run of `push_t`'s first stage alone."""
+    train(name := f"imitation-{seed}", "push_t", "stages=[imitate]", "--seed", seed)
+    return RUNS / name
+
+
 def success(policy: Path, seed: int) -> float:
     output, _ = embodied("eval", policy, "--env", "embodied/PushT-v0", "--seed", seed, "--json")
     return float(json.loads(output)["success_rate"])

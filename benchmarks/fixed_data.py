@@ -1,7 +1,7 @@
 """Offline RL with no environment: `push_t`'s demonstrations and 200 rollouts of their imitation."""
 
 import typer
-from common import RUNS, embodied, row, success, train
+from common import RUNS, embodied, imitation, row, success, train
 
 from embodied.data.store import SUFFIX
 
@@ -9,11 +9,11 @@ from embodied.data.store import SUFFIX
 def main(seed: list[int] | None = None) -> None:
     row("Seed", "Imitation of the demonstrations", "imitate", "offline", "distill", "Time")
     for number in seed or (0, 1, 2):
-        source, name = RUNS / f"push_t-{number}", f"fixed-{number}"
-        baseline = train(source.name, "push_t", "--seed", number)["imitate"]["success_rate"]
+        source, name = imitation(number), f"fixed-{number}"
+        policy = source / "policy"
+        baseline = success(policy, number)
         rollouts = RUNS / f"rollouts-{number}"
         if not rollouts.exists():
-            policy = source / "stages/imitate/policy"
             embodied(
                 "collect",
                 "--policy",

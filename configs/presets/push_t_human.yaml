@@ -3,13 +3,15 @@ env:
   id: gym_pusht/PushT-v0
   options:
     obs_type: state
+critics:
+  discount: 0.995  # a T pushed against the wall is lost, so haste must pay less
 offline:
   rounds: 3
   critic_updates: 2000
   iterations: 1
   improvement: {climb: 0.03}
 online:
-  rounds: 28
+  rounds: 40
   off_policy:
     critic_updates: 1000
     improvement: {climb: 0.02}
@@ -17,4 +19,4 @@ online:
 distill:
   lessons: 24
 evaluation:
-  trial: 192
+  trial: 256
