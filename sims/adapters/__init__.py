@@ -31,7 +31,7 @@ def open_envs(
     max_steps = max_steps or spec.max_episode_steps or DEFAULT_MAX_STEPS
     options = dict(options)
     try:
-        if str(spec.vector_entry_point).startswith("sims."):
+        if str(spec.vector_entry_point).endswith(":make_vector") and spec.namespace == "embodied":
             options |= {"threads": cores, "max_episode_steps": max_steps}
             return TaskEnvs(gymnasium.make_vec(spec, size, **options))
         if render:

@@ -10,10 +10,16 @@ from pydantic import BaseModel, ConfigDict
 STATE = "observation.state"
 STATE_ALIASES = (STATE, "state", "agent_pos", "observation", "obs")
 ACTION = "action"
+GRAVITY = 9.81  # m/s²
 SUCCESS_KEYS = ("is_success", "success")
 
 type Features = dict[str, tuple[int, ...]]  # name -> shape of one step
 type Observations = dict[str, np.ndarray]  # name -> values, with any leading axes
+
+# How a quantity answers a vehicle's two mirrors: bit 0 is set if it changes sign when front and
+# back are swapped, and bit 1 if it does when left and right are.
+type Parity = int
+SCALAR, DIRECTION, ROTATION = (0,), (1, 2, 0), (2, 1, 3)  # the last two: along or about x, y, z
 
 
 class InputError(Exception):

@@ -1,0 +1,1 @@
+"""For benchmarks and tests: exported controllers in rotorpy, and on an emulated board."""

@@ -1,0 +1,1 @@
+"""A quadrotor under direct control of its rotors' speeds."""
