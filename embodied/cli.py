@@ -5,9 +5,12 @@ import os
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
+
+if TYPE_CHECKING:
+    from embodied.flight.config import FlightConfig
 
 app = typer.Typer(
     help="Take a robot policy from 'works half the time' to 'works every time'.",
@@ -45,6 +48,7 @@ def train(
 ) -> None:
     """Imitate, improve with RL, distil to one step, and report. Run it again to resume."""
     from embodied.config_files import load_config
+    from embodied.flight.config import FlightConfig
     from embodied.run_folder import check_compatible
 
     overrides = list(words or [])
@@ -52,6 +56,9 @@ def train(
     source = overrides.pop(0) if named else None
     options = {"env.id": env, "data": data, "start": policy, "seed": seed}
     config = load_config(source, {k: v for k, v in options.items() if v is not None}, overrides)
+    if isinstance(config, FlightConfig):
+        _train_flight(config, out or Path("runs", Path(source or config.airframe).stem))
+        return
     name = Path(source).stem if source else (config.env.id or Path(config.data[0]).stem)
     folder = out or Path("runs", name.rpartition(":")[2].replace("/", "_"))
     check_compatible(folder, config)
@@ -68,6 +75,22 @@ def train(
         print_table(pipeline.train(config, inputs, envs, folder, cores), folder)
 
 
+def _train_flight(config: "FlightConfig", folder: Path) -> None:
+    from embodied.run_folder import check_compatible
+    from sims.quadrotor.airframe import load_airframe
+
+    airframe = load_airframe(config.airframe)
+    check_compatible(folder, config)
+
+    from embodied.flight import run
+
+    score, seconds = run.train(config, airframe, folder, config.cores or 1)
+    print(f"Trained for {seconds:.1f} s. In its test, {score.describe()}.")
+    if not score.passed:
+        print("That is a FAIL. Check the airframe, or train longer with ppo.iterations.")
+    print(f"Policy: {folder / 'policy'}\nReport: {folder / 'report.html'}")
+
+
 @app.command("eval")
 def evaluate(
     run_or_policy: Path,
@@ -77,6 +100,16 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Test a policy on starts that training never sees."""
+    from policies.flight import FlightPolicy
+    from policies.saving import load_any
+
+    if isinstance(load_any(run_or_policy), FlightPolicy):
+        from embodied.flight.evaluation import test_saved
+
+        flown = test_saved(run_or_policy, env, episodes, seed)
+        print(flown.model_dump_json() if as_json else flown.describe())
+        return
+
     from embodied.evaluation import evaluate
     from embodied.report.text import describe_score
     from embodied.rollout.standalone import open_collector
@@ -116,13 +149,33 @@ def collect(
     print(describe_score(Score.of(recorded)))
 
 
+@app.command("export")
+def export_policy(
+    run_or_policy: Path,
+    target: Annotated[Literal["onnx", "c", "crazyflie"], typer.Option()],
+    out: NewFolder,
+    force: Annotated[
+        bool, typer.Option("--force", help="Write firmware even for a policy that is unfit to fly.")
+    ] = False,
+    airframe: Annotated[
+        str | None, typer.Option(metavar="FILE", help="The airframe, with corrected wiring.")
+    ] = None,
+) -> None:
+    """Write a policy as ONNX, C or Crazyflie firmware, and check it against torch."""
+    _require_new(out)
+    from embodied.export.targets import export
+
+    notes = export(run_or_policy, target, out, force, airframe)
+    print(f"Wrote {out}.", *notes, sep="\n")
+
+
 @app.command()
 def presets() -> None:
     """List the ready-made configs."""
     from embodied.config_files import presets
 
     for name, description in presets().items():
-        print(f"{name:<16}{description}")
+        print(f"{name:<18}{description}")
 
 
 @data_app.command()

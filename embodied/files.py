@@ -28,7 +28,11 @@ def new_folder(path: Path) -> Iterator[Path]:
     draft = _draft(path)
     shutil.rmtree(draft, ignore_errors=True)
     path.parent.mkdir(parents=True, exist_ok=True)
-    yield draft
+    try:
+        yield draft
+    except BaseException:
+        shutil.rmtree(draft, ignore_errors=True)
+        raise
     for file in draft.rglob("*"):
         _sync(file)
     draft.rename(path)

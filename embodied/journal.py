@@ -7,13 +7,13 @@ piece of work seeds torch from its own name, so the result is that of an unbroke
 
 import json
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
-from torch import Tensor
+from torch import Tensor, contiguous_format
 
 from embodied import files
 from embodied.seeds import seed_torch
@@ -53,6 +53,10 @@ class Journal:
         """Kept with the checkpoint, so that they hold each point once."""
         return self._record["curves"]
 
+    def add_points(self, metrics: Mapping[str, float], at: float) -> None:
+        for metric, value in metrics.items():
+            self.curves.setdefault(metric, []).append((at, value))
+
     def reseed(self, *key: object) -> None:
         seed_torch(*self._seed, *key)
 
@@ -86,7 +90,7 @@ class Journal:
 
     def save(self) -> None:
         tensors = self._tensors | {
-            f"{name}:{key}": value.clone()
+            f"{name}:{key}": value.clone(memory_format=contiguous_format)
             for name, learner in self._tracked.items()
             for key, value in learner.state_dict().items()
         }

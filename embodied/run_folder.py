@@ -9,16 +9,16 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from embodied import files
-from embodied.config import Config
+from embodied.config_files import RunConfig, config_class
 from embodied.spec import InputError, check_version
 
 FORMAT_VERSION = 1
 RECORD = "run.json"
 _LOCK = ".lock"
-_MAY_CHANGE = ("cores", "data", "start")  # files are known by their content, wherever they are
+_MAY_CHANGE = ("cores", "data", "start", "airframe")  # files are known by their content
 
 
-def check_compatible(folder: Path, config: Config, fingerprint: str | None = None) -> None:
+def check_compatible(folder: Path, config: RunConfig, fingerprint: str | None = None) -> None:
     """Raise unless `folder` is free, or holds this very run."""
     if not (folder / RECORD).exists():
         if folder.exists() and (
@@ -35,7 +35,7 @@ def check_compatible(folder: Path, config: Config, fingerprint: str | None = Non
         if before.get(key) != after.get(key) and key not in _MAY_CHANGE
     ]
     if not changes and fingerprint not in (None, old_fingerprint):
-        changes = ["the data or the starting policy has changed"]
+        changes = ["the data, the starting policy or the airframe has changed"]
     if changes:
         raise InputError(
             f"{folder} holds a different run: {'; '.join(changes[:5])}. "
@@ -44,7 +44,7 @@ def check_compatible(folder: Path, config: Config, fingerprint: str | None = Non
 
 
 @contextmanager
-def claim(folder: Path, config: Config, fingerprint: str) -> Iterator[None]:
+def claim(folder: Path, config: RunConfig, fingerprint: str) -> Iterator[None]:
     check_compatible(folder, config, fingerprint)  # before anything is written there
     folder.mkdir(parents=True, exist_ok=True)
     try:
@@ -59,16 +59,17 @@ def claim(folder: Path, config: Config, fingerprint: str) -> Iterator[None]:
         yield
 
 
-def read_record(folder: Path) -> tuple[Config, str]:
+def read_record(folder: Path) -> tuple[RunConfig, str]:
     try:
         record = json.loads((folder / RECORD).read_bytes())
         check_version(record["format_version"], FORMAT_VERSION, f"The run {folder}")
-        return Config.model_validate(record["config"]), record["inputs_sha256"]
+        config = config_class(record["config"]).model_validate(record["config"])
+        return config, record["inputs_sha256"]
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{folder / RECORD} is damaged: {error}") from error
 
 
-def config_around(path: Path) -> Config | None:
+def config_around(path: Path) -> RunConfig | None:
     """Of the run that `path` is, or whose policy it is."""
     path = path.resolve()
     for folder in (path, *path.parents[:3]):

@@ -1,5 +1,6 @@
 """A policy: an encoder, a head and an optional refiner."""
 
+import math
 from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -98,9 +99,23 @@ class Policy(nn.Module):
     def device(self) -> torch.device:
         return self.codec.mean.device
 
+    def forward(self, states: Tensor, noise: Tensor | None = None) -> Tensor:
+        """(batch, history, state size) -> (batch, execute, action size), both in raw units."""
+        context, anchor = self._encode(states)
+        return self.codec.decode(self.draw(context, noise), anchor)
+
+    def split_features(self, states: Tensor) -> dict[str, Tensor]:
+        """State vectors, along the last axis, as the features that they are made of."""
+        shapes = self.interface.features
+        parts = states.split([math.prod(shape) for shape in shapes.values()], -1)
+        return {
+            name: part.reshape(*part.shape[:-1], *shapes[name])
+            for name, part in zip(shapes, parts, strict=True)
+        }
+
     def observe(self, window: Observations) -> tuple[Tensor, Tensor]:
         """Features of shape (batch, history, ...), oldest first -> the context and the anchor."""
-        return self._encode(_state(self.interface, window, axes=2))
+        return self._encode(torch.from_numpy(_state(self.interface, window, 2)).to(self.device))
 
     def draw(self, context: Tensor, noise: Tensor | None = None) -> Tensor:
         """The standardised actions to carry out: (batch, execute * action size)."""
@@ -127,13 +142,11 @@ class Policy(nn.Module):
                 self._queue.extend(self._decide(np.array(self._window)[None], None)[0])
         return self._queue.popleft().reshape(self.interface.action.shape)
 
-    def _encode(self, states: np.ndarray) -> tuple[Tensor, Tensor]:
-        tensor = torch.from_numpy(states).to(self.device)
-        return self.encoder(tensor), self.codec.anchor(tensor[:, -1])
+    def _encode(self, states: Tensor) -> tuple[Tensor, Tensor]:
+        return self.encoder(states), self.codec.anchor(states[:, -1])
 
     def _decide(self, states: np.ndarray, noise: Tensor | None) -> np.ndarray:
-        context, anchor = self._encode(states)
-        return self.codec.decode(self.draw(context, noise), anchor).cpu().numpy()
+        return self.forward(torch.from_numpy(states).to(self.device), noise).cpu().numpy()
 
     def _checked_state(self, observation: Observations) -> np.ndarray:
         for name, shape in self.interface.features.items():

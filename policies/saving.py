@@ -7,12 +7,13 @@ import json
 from os import PathLike
 from pathlib import Path
 
-import numpy as np
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
+from torch import Tensor
 
 from embodied.spec import InputError, check_version
+from policies.flight import OBSERVATION_SIZE, FlightBlueprint, FlightPolicy
 from policies.network import hidden_precision
 from policies.policy import Blueprint, Policy
 
@@ -20,55 +21,83 @@ FORMAT_VERSION = 1
 DESCRIPTION = "policy.json"
 WEIGHTS = "weights.safetensors"
 TOLERANCE = 5e-3  # of each action's spread; processors round differently
+FLIGHT_TOLERANCE = 2e-4  # of a rotor's maximum speed
 
 
-def save_policy(policy: Policy, folder: Path) -> None:
+def save_policy(policy: Policy | FlightPolicy, folder: Path) -> None:
     generator = torch.Generator().manual_seed(0)
-    encoder = policy.encoder
-    state = torch.randn(len(encoder.angles) + len(encoder.plain), generator=generator)
-    state = state.to(policy.device)
-    state[encoder.plain] = encoder.mean + encoder.scale * state[encoder.plain] / 2
-    noise = torch.randn(1, policy.head.size, generator=generator).to(policy.device)
-    probe = {
-        "probe.state": state,
-        "probe.noise": noise,
-        "probe.actions": _answer(policy, state, noise),
-    }
+    if isinstance(policy, FlightPolicy):
+        probe = {"state": 0.05 * torch.randn(OBSERVATION_SIZE, generator=generator)}
+        probe["state"][3] = 1
+    else:
+        probe = {"state": typical_states(policy, 1, generator)[0]}
+        probe["noise"] = torch.randn(1, policy.head.size, generator=generator).to(policy.device)
+    probe["actions"] = _answer(policy, probe).contiguous()
 
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / WEIGHTS).write_bytes(save(policy.state_dict() | probe))
+    tensors = policy.state_dict() | {f"probe.{name}": value for name, value in probe.items()}
+    (folder / WEIGHTS).write_bytes(save(tensors))
     description = {"format_version": FORMAT_VERSION, **policy.blueprint.model_dump(mode="json")}
     (folder / DESCRIPTION).write_text(json.dumps(description, indent=2))
 
 
-def load_policy(path: str | PathLike[str]) -> Policy:
+def policy_folder(path: str | PathLike[str]) -> Path:
     """`path` is a policy's folder, or a finished run."""
-    folder = Path(path)
-    if (folder / "policy" / DESCRIPTION).is_file():
-        folder /= "policy"
-    if not (folder / DESCRIPTION).is_file():
-        raise InputError(f"{path} is neither a policy nor a finished run: it has no {DESCRIPTION}.")
+    for folder in (Path(path, "policy"), Path(path)):
+        if (folder / DESCRIPTION).is_file():
+            return folder
+    raise InputError(f"{path} is neither a policy nor a finished run: it has no {DESCRIPTION}.")
+
+
+def load_any(path: str | PathLike[str]) -> Policy | FlightPolicy:
+    folder = policy_folder(path)
     try:
         description = dict(json.loads((folder / DESCRIPTION).read_bytes()))
         check_version(description.pop("format_version", None), FORMAT_VERSION, f"The policy {path}")
         with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random stream alone
-            policy = Policy(Blueprint.model_validate(description))
+            policy = (
+                FlightPolicy(FlightBlueprint.model_validate(description))
+                if description.get("kind") == "flight"
+                else Policy(Blueprint.model_validate(description))
+            )
         tensors = load_file(folder / WEIGHTS)
-        state, noise, expected = (tensors.pop(f"probe.{n}") for n in ("state", "noise", "actions"))
+        names = [name for name in tensors if name.startswith("probe.")]
+        probe = {name.removeprefix("probe."): tensors.pop(name) for name in names}
         policy.load_state_dict(tensors)
+        gap = (_answer(policy, probe) - probe["actions"]).abs()
     except (OSError, ValueError, TypeError, LookupError, RuntimeError, SafetensorError) as error:
         raise InputError(f"The policy {path} is damaged: {error}") from error
-
-    allowed = TOLERANCE * policy.codec.scale[: policy.config.execute] + 1e-6 * expected.abs()
-    if not ((_answer(policy, state, noise) - expected).abs() <= allowed).all():
+    if not (gap <= allowed_error(policy, probe["actions"])).all():
         raise InputError(f"The policy {path} no longer gives the output that was saved with it.")
     return policy
 
 
-def _answer(policy: Policy, state: torch.Tensor, noise: torch.Tensor) -> torch.Tensor:
-    window, start = {}, 0
-    for name, shape in policy.interface.features.items():
-        values = state[start : (start := start + int(np.prod(shape)))].cpu().numpy()
-        window[name] = np.broadcast_to(values.reshape(shape), (1, policy.config.history, *shape))
+def load_policy(path: str | PathLike[str]) -> Policy:
+    """For the stages and the collector, which work on chunks."""
+    policy = load_any(path)
+    if isinstance(policy, FlightPolicy):
+        raise InputError(f"{path} is a quadrotor's policy, which only eval and export take.")
+    return policy
+
+
+def typical_states(policy: Policy, count: int, generator: torch.Generator) -> Tensor:
+    encoder = policy.encoder
+    size = len(encoder.angles) + len(encoder.plain)
+    states = torch.randn(count, size, generator=generator).to(policy.device)
+    states[:, encoder.plain] = encoder.mean + encoder.scale * states[:, encoder.plain] / 2
+    return states
+
+
+def allowed_error(policy: Policy | FlightPolicy, actions: Tensor) -> Tensor:
+    """How far another processor's or runtime's actions may be from these."""
+    if isinstance(policy, FlightPolicy):
+        return torch.full_like(actions, FLIGHT_TOLERANCE)
+    return TOLERANCE * policy.codec.scale[: policy.config.execute] + 1e-6 * actions.abs()
+
+
+@torch.no_grad()
+def _answer(policy: Policy | FlightPolicy, probe: dict[str, Tensor]) -> Tensor:
+    if isinstance(policy, FlightPolicy):
+        return policy(probe["state"][None], policy.blank_memory(1))[0]
     with hidden_precision(torch.float32):
-        return torch.tensor(policy.plan(window, noise))
+        return policy(probe["state"].expand(1, policy.config.history, -1), probe["noise"])

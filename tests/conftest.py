@@ -4,6 +4,7 @@ import shutil
 import pytest
 import torch
 import toy
+from commands import embodied
 
 torch.set_num_threads(1)
 
@@ -25,3 +26,17 @@ def seeded():
 def demonstrations(tmp_path_factory):
     """A zarr of clumsy demonstrations of `toy:Reach-v0`, with no outcomes."""
     return toy.write_zarr(tmp_path_factory.mktemp("data") / "reach.zarr", *toy.demonstrate(60))
+
+
+@pytest.fixture(scope="session")
+def hover_run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("flight") / "hover"
+    embodied("train", "crazyflie_hover", "--seed", 100, "--out", folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def crazyflie_run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("flight") / "crazyflie"
+    embodied("train", "crazyflie", "--seed", 100, "--out", folder)
+    return folder

@@ -1,12 +1,10 @@
 """The report's charts, as SVG."""
 
-import io
 from collections.abc import Sequence
 
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
+from embodied.report.drawing import new_figure, to_svg
 from embodied.summary import StageResult
 
 COLOURS = {
@@ -22,7 +20,7 @@ _ROLLOUT_CURVES = ("success", "return", "episode_steps")
 def success_by_stage(stages: Sequence[StageResult]) -> bytes | None:
     if not any(stage.interval for stage in stages):
         return None
-    figure, (axes,) = _figure(1, width=9, height=0.6 + 0.45 * len(stages))
+    figure, (axes,) = new_figure(1, width=9, height=0.6 + 0.45 * len(stages))
     for row, stage in enumerate(stages):
         if stage.success_rate is not None and stage.interval:
             axes.barh(row, stage.success_rate, 0.6, color=COLOURS[stage.name])
@@ -31,14 +29,14 @@ def success_by_stage(stages: Sequence[StageResult]) -> bytes | None:
     axes.set_yticks(range(len(stages)), [stage.name for stage in stages])
     axes.set(xlim=(0, 1.08), ylim=(len(stages) - 0.5, -0.5))
     axes.xaxis.set_major_formatter(PercentFormatter(1))
-    return _svg(figure)
+    return to_svg(figure)
 
 
 def rollout_curves(stages: Sequence[StageResult]) -> bytes | None:
     metrics = [name for name in _ROLLOUT_CURVES if any(name in stage.curves for stage in stages)]
     if not metrics:
         return None
-    figure, panels = _figure(len(metrics), width=9, height=3)
+    figure, panels = new_figure(len(metrics), width=9, height=3)
     for axes, metric in zip(panels, metrics, strict=True):
         for stage in stages:
             if points := stage.curves.get(metric):
@@ -55,7 +53,7 @@ def rollout_curves(stages: Sequence[StageResult]) -> bytes | None:
             axes.set_ylim(0, 1.03)
             axes.yaxis.set_major_formatter(PercentFormatter(1))
     panels[0].legend(frameon=False)
-    return _svg(figure)
+    return to_svg(figure)
 
 
 def loss_curves(stages: Sequence[StageResult]) -> bytes | None:
@@ -67,25 +65,9 @@ def loss_curves(stages: Sequence[StageResult]) -> bytes | None:
     ]
     if not curves:
         return None
-    figure, panels = _figure(len(curves), width=9, height=2)
+    figure, panels = new_figure(len(curves), width=9, height=2)
     for axes, (stage, metric, points) in zip(panels, curves, strict=True):
         axes.plot(*zip(*points, strict=True), ".-", color=COLOURS[stage], markersize=3, linewidth=1)
         axes.set_title(f"{stage}: {metric.replace('_', ' ')}", fontsize=10)
         axes.set_xlabel("seconds")
-    return _svg(figure)
-
-
-def _figure(count: int, width: float, height: float) -> tuple[Figure, list[Axes]]:
-    columns = min(count, 3)
-    rows = -(-count // columns)
-    figure = Figure(figsize=(width, height * rows), layout="tight")
-    panels = [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
-    for axes in panels:
-        axes.spines[["top", "right"]].set_visible(False)
-    return figure, panels
-
-
-def _svg(figure: Figure) -> bytes:
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="svg")
-    return buffer.getvalue()
+    return to_svg(figure)

@@ -1,14 +1,11 @@
-"""`report.html`: one file, with no scripts and nothing to fetch."""
+"""The report of a run of the four stages."""
 
-import base64
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
-from embodied import files
 from embodied.config import Config
 from embodied.data import store
 from embodied.report import charts, text
+from embodied.report.drawing import write_page
 from embodied.report.video import Clip, film
 from embodied.summary import Summary
 
@@ -22,12 +19,9 @@ def write_report(folder: Path, config: Config, summary: Summary) -> None:
         except Exception as error:  # whatever a renderer does, the run still gets its report
             video_problem = str(error) or type(error).__name__
 
-    templates = Environment(
-        loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined
-    )
-    templates.filters["base64"] = lambda content: base64.b64encode(content).decode()
-    page = templates.get_template("page.html").render(
-        name=folder.resolve().name,
+    write_page(
+        folder,
+        "page.html",
         summary=summary,
         config=config,
         table=text.table(summary),
@@ -38,7 +32,6 @@ def write_report(folder: Path, config: Config, summary: Summary) -> None:
         clips=clips,
         video_problem=video_problem,
     )
-    files.write_bytes(folder / "report.html", page.encode())
 
 
 def _before_and_after(folder: Path, config: Config, summary: Summary) -> dict[str, list[Clip]]:

@@ -8,7 +8,7 @@ import torch
 from rich.console import Console
 from rich.progress import Progress
 
-from embodied.config import EnvConfig
+from embodied.config import Config, EnvConfig
 from embodied.inputs import core_count, environments
 from embodied.rollout.collector import Collector
 from embodied.run_folder import config_around
@@ -24,7 +24,11 @@ def open_collector(
     """Unless `env_id` names another, the environment is that of the policy's run."""
     policy = load_policy(policy_path) if policy_path else None
     run = config_around(policy_path) if policy_path else None
-    config = run.env if run and env_id in (None, run.env.id) else EnvConfig(id=env_id)
+    config = (
+        run.env
+        if isinstance(run, Config) and env_id in (None, run.env.id)
+        else EnvConfig(id=env_id)
+    )
     cores = core_count(run.cores if run else None)
     torch.set_num_threads(cores)
     console = Console(stderr=True)

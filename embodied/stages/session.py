@@ -104,8 +104,7 @@ class Session:
 
     def _log(self, metrics: Mapping[str, float], at: float, tick: int) -> None:
         """`at` is in environment steps or seconds; `tick` is the same, as TensorBoard's integer."""
-        for metric, value in metrics.items():
-            self.journal.curves.setdefault(metric, []).append((at, value))
+        self.journal.add_points(metrics, at)
         self.monitor.record(self.name, metrics, tick)
 
 

@@ -66,7 +66,7 @@ class DenoisingHead(Head):
     def forward(self, context: Tensor, noise: Tensor) -> Tensor:
         x = noise
         for row in self._table(NO_EXPLORATION, noise.device):
-            x, _ = self._transition(context, x, row.expand(len(x), -1))
+            x, _ = self._transition(context, x, row.expand(x.shape[0], -1))
         return x
 
     def explore(self, context: Tensor, exploration: Exploration) -> Path:

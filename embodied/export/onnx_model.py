@@ -1,0 +1,74 @@
+"""`policy.onnx`: from observations to actions in the environment's units, for any batch size."""
+
+import logging
+import warnings
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from embodied.export import probes
+from embodied.spec import InputError
+from policies.flight import FlightPolicy
+from policies.policy import Policy
+
+
+class _ByFeature(nn.Module):
+    def __init__(self, policy: Policy) -> None:
+        super().__init__()
+        self.policy = policy
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        *features, noise = inputs
+        windows = [values.reshape(*values.shape[:2], -1) for values in features]
+        return self.policy(torch.cat(windows, 2), noise)
+
+
+@torch.no_grad()
+def write(policy: Policy | FlightPolicy, folder: Path) -> list[str]:
+    """Returns what to tell the user."""
+    try:
+        import onnxruntime
+        import onnxscript  # noqa: F401
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"ONNX needs {error.name}. In embodied's checkout, run: pip install '.[onnx]'"
+        ) from error
+
+    module: nn.Module
+    if isinstance(policy, FlightPolicy):
+        observations = probes.flight()
+        _, memory = policy(observations.roll(1, 0), policy.blank_memory(len(observations)))
+        inputs = {"observation": observations, "memory": memory.contiguous()}
+        module, outputs = policy, ["motors", "next_memory"]
+        expected = torch.cat(policy(*inputs.values()), 1)
+    else:
+        windows, noise = probes.decisions(policy)
+        inputs = policy.split_features(windows) | {"noise": noise}
+        module, outputs, expected = _ByFeature(policy), ["actions"], policy(windows, noise)
+
+    examples = tuple(values.contiguous() for values in inputs.values())
+    shapes = torch.export.ShapesCollection()
+    for example in examples:
+        shapes[example] = {0: torch.export.Dim("batch")}
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):  # of the exporter's own internals
+        exported = torch.onnx.export(
+            module.eval(),
+            examples,
+            input_names=list(inputs),
+            output_names=outputs,
+            dynamic_shapes=shapes.dynamic_shapes(module, examples),
+            verbose=False,
+        )
+    assert exported is not None
+    for node in exported.model.graph:
+        node.metadata_props.clear()  # stack traces, with this machine's paths
+    folder.mkdir(parents=True, exist_ok=True)
+    exported.save(folder / "policy.onnx", external_data=False)
+
+    session = onnxruntime.InferenceSession(folder / "policy.onnx")
+    found = session.run(None, {name: x.numpy() for name, x in zip(inputs, examples, strict=True)})
+    joined = torch.cat([torch.from_numpy(values) for values in found], 1).numpy()
+    signature = ", ".join(f"{entry.name} {entry.shape}" for entry in session.get_inputs())
+    return [f"Inputs: {signature}.", probes.agreement("onnxruntime", policy, joined, expected)]
