@@ -54,3 +54,11 @@ def success(policy: Path, seed: int) -> float:
 
 def row(*cells: object) -> None:
     print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def exported(name: str) -> Path:
+    """The folder of a run's C."""
+    folder = RUNS / name / "c"
+    if not folder.exists():
+        embodied("export", RUNS / name, "--target", "c", "--out", folder)
+    return folder
