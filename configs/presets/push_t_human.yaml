@@ -17,6 +17,8 @@ online:
     improvement: {climb: 0.02}
     residual: {reach: 0.25}
 distill:
-  lessons: 24
+  lessons: 48
+  width: 384
+  depth: 4
 evaluation:
   trial: 256
