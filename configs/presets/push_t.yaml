@@ -23,7 +23,7 @@ offline:
     exploration: {min_std: 0.2}
   residual: {reach: 0.4, states: 4096}
 online:
-  rounds: 22
+  rounds: 25
   episodes: 144
   off_policy:
     critic_updates: 550

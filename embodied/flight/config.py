@@ -14,14 +14,14 @@ Widths = Annotated[
 
 
 class ActorCriticConfig(Settings):
-    iterations: Count = 600
+    iterations: Count = 700
     vehicles: Annotated[int, Field(ge=16, le=65_536, strict=True)] = 1024
     horizon: Annotated[int, Field(ge=2, le=256, strict=True)] = 24  # steps per iteration
     epochs: Count = 1
     batch: Size = 2048
     rate: Rate = 4e-3
     critic_rate: Rate = 5e-3
-    discount: Share = 0.98
+    discount: Share = 0.987
     trace: Rate = 0.95  # GAE's λ
     clip: Share = 0.2
     noise: tuple[Positive, Positive] = (1.0, 0.45)  # of the efforts, at the start and at the end
@@ -35,7 +35,7 @@ class FlightConfig(Settings):
     actor: Widths = (48, 32)
     ppo: ActorCriticConfig = ActorCriticConfig()
     curriculum: Annotated[float, Field(ge=0, lt=1, strict=True)] = 0.2  # share of the iterations
-    episode_steps: Annotated[int, Field(ge=10, le=100_000, strict=True)] = 220  # in training
+    episode_steps: Annotated[int, Field(ge=10, le=100_000, strict=True)] = 180  # in training
     episodes: Annotated[int, Field(ge=200, le=65_536, strict=True)] = 1000  # of the test
     device: Literal["cpu", "cuda"] = "cpu"
     cores: Annotated[int, Field(ge=1, le=1024, strict=True)] | None = None  # by default, one
