@@ -3,6 +3,8 @@ env:
   id: gym_pusht/PushT-v0
   options:
     obs_type: state
+imitate:
+  updates: 40000
 critics:
   discount: 0.995  # a T pushed against the wall is lost, so haste must pay less
 offline:
@@ -11,7 +13,7 @@ offline:
   iterations: 1
   improvement: {climb: 0.03}
 online:
-  rounds: 40
+  rounds: 32
   off_policy:
     critic_updates: 1000
     improvement: {climb: 0.02}
