@@ -2,15 +2,18 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 
-.PHONY: demo test install lint pins
+.PHONY: demo test install gpu-check lint pins
 
 demo: install
 	$(BIN)/embodied train push_t
 
-test: install
+test: install .tools/metaworld/installed
 	$(BIN)/pytest
 
 install: .venv/installed
+
+gpu-check: install
+	$(BIN)/python benchmarks/gpu_check.py
 
 lint: install
 	$(BIN)/ruff check .
@@ -27,6 +30,12 @@ pins: $(UV)
 $(UV):
 	$(PYTHON) -m venv .tools
 	.tools/bin/pip install --quiet uv==0.14.0
+
+# Meta-World pins an older MuJoCo, so it has an environment of its own.
+.tools/metaworld/installed: | $(UV)
+	$(UV) venv --quiet --allow-existing .tools/metaworld
+	$(UV) pip install --quiet --python .tools/metaworld/bin/python metaworld==3.1.2 gymnasium==1.4.0
+	touch $@
 
 # Without bytecode, the first import of torch or lerobot takes half a minute.
 .venv/installed: pyproject.toml requirements.txt | $(UV)

@@ -2,9 +2,11 @@
 
 import json
 import os
+import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -50,6 +52,23 @@ def imitation(seed: int) -> Path:
 def success(policy: Path, seed: int) -> float:
     output, _ = embodied("eval", policy, "--env", "embodied/PushT-v0", "--seed", seed, "--json")
     return float(json.loads(output)["success_rate"])
+
+
+def calls_per_second(call: Callable[[], object], gpu: bool = False, spell: float = 0.2) -> float:
+    """The median of five spells."""
+    call()
+    rates = []
+    for _ in range(5):
+        began, calls = time.perf_counter(), 0
+        while time.perf_counter() - began < spell:
+            call()
+            calls += 1
+        if gpu:
+            import torch
+
+            torch.cuda.synchronize()
+        rates.append(calls / (time.perf_counter() - began))
+    return statistics.median(rates)
 
 
 def row(*cells: object) -> None:

@@ -1,13 +1,12 @@
 """Audit the gate against true success, on candidates from real optimisation.
 
-For each incumbent of a `push_t` run, critics and a world model are fitted as a round of the
+For each incumbent of a run, critics and a world model are fitted as a round of the
 offline stage fits them. Candidates are then optimised against those critics by sound recipes and
 by reckless ones. Each is judged by the gate, and tested in the simulator. Results are saved per
 incumbent, so the audit resumes.
 """
 
 import json
-from contextlib import closing
 from copy import deepcopy
 from pathlib import Path
 
@@ -24,13 +23,14 @@ from embodied.data import store
 from embodied.data.experience import Experience
 from embodied.data.objective import Objective
 from embodied.evaluation import evaluate, wilson_interval
+from embodied.inputs import environments
 from embodied.ope.gate import judge
 from embodied.ope.world_model import WorldModel
 from embodied.rollout.collector import Collector
 from embodied.run_folder import read_record
 from embodied.seeds import seed_torch
+from policies.fitting import with_privileged_critics
 from policies.network import hidden_precision
-from sims.adapters import open_envs
 
 EPISODES = 500  # per candidate, and four times that per incumbent
 ITERATIONS = 3  # each gives a candidate
@@ -53,14 +53,16 @@ SITUATIONS = {
 }
 
 
-def main(runs: list[Path], cores: int = 2) -> None:
+def main(
+    runs: list[Path], cores: int = 2, episodes: int = EPISODES, stage: list[str] | None = None
+) -> None:
     results = []
     for run in runs:
-        for stage in SITUATIONS:
-            path = RUNS / "gate" / f"{run.name}-{stage}.json"
+        for name in stage or SITUATIONS:
+            path = RUNS / "gate" / f"{run.name}-{name}.json"
             if not path.exists():
                 path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_text(json.dumps(audit(run, stage, cores), indent=1))
+                path.write_text(json.dumps(audit(run, name, cores, episodes), indent=1))
             results += json.loads(path.read_text())
 
     row("True change in success", "Candidates", "Accepted", "Cannot tell", "Rejected", "AM-Q rose")
@@ -78,17 +80,19 @@ def main(runs: list[Path], cores: int = 2) -> None:
         row(label, len(group), f"{accepted} ({interval})", unsure, rejected, rose)
 
 
-def audit(run: Path, stage: str, cores: int) -> list[dict]:
+def audit(run: Path, stage: str, cores: int, count: int) -> list[dict]:
     config, _ = read_record(run)
     offline, (sources, rounds) = config.offline, SITUATIONS[stage]
     incumbent = with_residual(policies.load(run / "stages" / stage / "policy"), offline.residual)
     shards = [shard for shard in store.shards(run) if shard.name.startswith(sources)]
     episodes = [episode for shard in shards for episode in store.read_shard(shard).episodes]
+    if config.critics.privileged:
+        incumbent = with_privileged_critics(incumbent, [e.observations for e in episodes])
     seed_torch(config.seed, "audit", stage)
     results = []
     with (
         hidden_precision(machine.prepare(config, cores)),
-        closing(open_envs(config.env.id, {}, EPISODES, cores)) as envs,
+        environments(config.env.model_copy(update={"count": count}), cores) as envs,
     ):
         experience = Experience(
             incumbent,
@@ -113,7 +117,7 @@ def audit(run: Path, stage: str, cores: int) -> list[dict]:
             with torch.random.fork_rng():
                 return evaluate(Collector(envs, config.seed), policy, count).success_rate
 
-        baseline = truth(incumbent, 4 * EPISODES)
+        baseline = truth(incumbent, 4 * count)
         for recipe, (to_head, to_residual) in RECIPES.items():
             candidate = deepcopy(incumbent)
             head = offline.improvement.model_copy(update=to_head)
@@ -128,7 +132,7 @@ def audit(run: Path, stage: str, cores: int) -> list[dict]:
                 facts = {
                     "recipe": recipe,
                     "iteration": iteration,
-                    "change": truth(candidate, EPISODES) - baseline,
+                    "change": truth(candidate, count) - baseline,
                 }
                 results.append(facts | judgement.model_dump(mode="json"))
     return results

@@ -1,17 +1,29 @@
 """A preset from start to finish, timed as a whole command."""
 
+from typing import Annotated
+
 import typer
 from common import row, train
 
 from embodied.config import STAGES
 
 
-def main(preset: str, data: str | None = None, seed: list[int] | None = None) -> None:
+def main(
+    preset: str,
+    settings: Annotated[list[str] | None, typer.Argument(metavar="[key=value ...]")] = None,
+    data: str | None = None,
+    env: str | None = None,
+    seed: list[int] | None = None,
+) -> None:
+    name = f"{preset}-{env.rpartition('/')[2]}" if env else preset
+    given = [
+        *(["--data", data] if data else []),
+        *(["--env", env] if env else []),
+        *(settings or []),
+    ]
     row("Seed", *STAGES, "Length (demonstrations)", "Environment steps", "Time", "Memory")
     for number in seed or (0, 1, 2):
-        run = train(
-            f"{preset}-{number}", preset, "--seed", number, *(["--data", data] if data else [])
-        )
+        run = train(f"{name}-{number}", preset, "--seed", number, *given)
         cost, demonstrated = run["cost"], run["demonstration_steps"] / run["demonstrations"]
         row(
             number,

@@ -1,14 +1,12 @@
 """Steps per second of the quadrotor's simulator, beside `l2f` if that is installed."""
 
 import importlib.util
-import time
 from collections.abc import Callable
 
 import gymnasium
 import numpy as np
-import torch
 import typer
-from common import row
+from common import calls_per_second, row
 
 import sims  # noqa: F401
 
@@ -36,21 +34,6 @@ def main(threads: int = 1, device: str = "cpu") -> None:
             else []
         )
         row(f"{count:,}", *(f"{count * rate / 1e6:,.3g}M" for rate in (*bare, full, *theirs)))
-
-
-def calls_per_second(call: Callable[[], object], gpu: bool = False) -> float:
-    """The median of five spells."""
-    call()
-    rates = []
-    for _ in range(5):
-        began, calls = time.perf_counter(), 0
-        while time.perf_counter() - began < 0.2:
-            call()
-            calls += 1
-        if gpu:
-            torch.cuda.synchronize()
-        rates.append(calls / (time.perf_counter() - began))
-    return float(np.median(rates))
 
 
 def l2f_step(count: int) -> Callable[[], object]:

@@ -5,7 +5,7 @@ import os
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -26,6 +26,7 @@ Env = Annotated[str | None, typer.Option(metavar="ID", help="A Gymnasium id, or 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON alone.")]
 Seed = Annotated[int, typer.Option(min=0, metavar="N")]
 Episodes = Annotated[int, typer.Option(min=1, max=10_000_000, metavar="N")]
+Overrides = Annotated[list[str] | None, typer.Argument(metavar="[env.KEY=VALUE ...]")]
 NewFolder = Annotated[Path, typer.Option(metavar="DIR", help="A new folder.")]
 
 
@@ -93,59 +94,75 @@ def _train_flight(config: "FlightConfig", folder: Path) -> None:
 
 @app.command("eval")
 def evaluate(
-    run_or_policy: Path,
+    run_or_policy: str,
+    overrides: Overrides = None,
     env: Env = None,
     episodes: Episodes = 1000,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
     """Test a policy on starts that training never sees."""
+    from embodied.data.hub import locate
+    from embodied.spec import InputError
     from policies.flight import FlightPolicy
     from policies.saving import load_any
 
-    if isinstance(load_any(run_or_policy), FlightPolicy):
+    path = locate(run_or_policy, "model")
+    if isinstance(load_any(path), FlightPolicy):
         from embodied.flight.evaluation import test_saved
 
-        flown = test_saved(run_or_policy, env, episodes, seed)
+        if overrides:
+            raise InputError(f"A quadrotor's test takes no settings, such as {overrides[0]}.")
+        flown = test_saved(path, env, episodes, seed)
         print(flown.model_dump_json() if as_json else flown.describe())
         return
 
     from embodied.evaluation import evaluate
     from embodied.report.text import describe_score
-    from embodied.rollout.standalone import open_collector
+    from embodied.rollout.standalone import open_bench
 
-    with (
-        redirect_stdout(sys.stderr),
-        open_collector(run_or_policy, env, seed) as (collector, policy),
-    ):
-        assert policy is not None
-        score = evaluate(collector, policy, episodes)
+    with redirect_stdout(sys.stderr), open_bench(path, env, overrides or [], seed) as bench:
+        assert bench.policy is not None
+        score = evaluate(bench.collector, bench.policy, episodes)
     print(score.model_dump_json() if as_json else describe_score(score))
 
 
 @app.command()
 def collect(
     out: NewFolder,
+    overrides: Overrides = None,
     env: Env = None,
     policy: Annotated[
-        Path | None, typer.Option(help="By default, the task's scripted operator.")
+        str | None, typer.Option(help="By default, the task's scripted operator.")
+    ] = None,
+    teacher_steps: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="Record a teacher, trained on the dense reward."),
     ] = None,
     episodes: Episodes = 50,
     seed: Seed = 0,
 ) -> None:
-    """Record a policy's rollouts, or scripted demonstrations, in a simulator."""
+    """Record demonstrations, or a policy's rollouts, in a simulator."""
+    from embodied.spec import InputError
+
     _require_new(out)
+    if policy and teacher_steps:
+        raise InputError("Give either --policy or --teacher-steps.")
+    from embodied.data.hub import locate
     from embodied.evaluation import Score
     from embodied.report.text import describe_score
     from embodied.rollout.drivers import Deployed
-    from embodied.rollout.standalone import open_collector
+    from embodied.rollout.standalone import open_bench
 
-    with open_collector(policy, env, seed, out) as (collector, loaded):
-        recorded = (
-            collector.collect("rollouts", Deployed(loaded), episodes)
-            if loaded
-            else collector.demonstrate(episodes)
-        )
+    path = locate(policy, "model") if policy else None
+    with open_bench(path, env, overrides or [], seed, out) as bench:
+        if bench.policy:
+            recorded = bench.collector.collect("rollouts", Deployed(bench.policy), episodes)
+        elif teacher_steps:
+            teacher = bench.teacher(teacher_steps, seed)
+            recorded = bench.collector.collect("demonstrations", teacher, episodes)
+        else:
+            recorded = bench.collector.demonstrate(episodes)
     print(describe_score(Score.of(recorded)))
 
 
@@ -175,56 +192,80 @@ def presets() -> None:
     from embodied.config_files import presets
 
     for name, description in presets().items():
-        print(f"{name:<18}{description}")
+        print(f"{name:<22}{description}")
+
+
+@app.command()
+def doctor(as_json: Json = False) -> None:
+    """Check graphics, the GPU, video and each extra, and say how to fix what is missing."""
+    from embodied.doctor import examine
+
+    findings = []
+    for finding in examine():
+        findings.append(finding._asdict())
+        if not as_json:
+            print(finding.describe(), flush=True)
+    if as_json:
+        print(json.dumps(findings))
 
 
 @data_app.command()
-def info(path: Path, as_json: Json = False) -> None:
-    """Check a data set, and show what it holds."""
-    from collections import Counter
-
+def info(
+    path: str,
+    as_json: Json = False,
+    quick: Annotated[bool, typer.Option("--quick", help="Do not read images and points.")] = False,
+) -> None:
+    """Check a data set, and show what it holds and what looks wrong."""
+    from embodied.data.inspection import facts_of
     from embodied.data.reading import read_dataset
 
-    dataset = read_dataset(path)
-    lengths = [len(episode) for episode in dataset.episodes]
-    facts: dict[str, Any] = {
-        "episodes": len(lengths),
-        "steps": sum(lengths),
-        "lengths": {"shortest": min(lengths), "longest": max(lengths)},
-        "features": dataset.interface.features | {"action": dataset.interface.action.shape},
-        "outcomes": Counter(episode.outcome.value for episode in dataset.episodes),
-        "episodes_with_rewards": sum(episode.rewards is not None for episode in dataset.episodes),
-        "rate_hz": dataset.interface.action.rate_hz,
-    }
+    facts = facts_of(read_dataset(path), read_frames=not quick)
     if as_json:
         print(json.dumps(facts))
         return
+    warnings = facts.pop("warnings")
     for name, fact in facts.items():
         text = ", ".join(f"{k} {v}" for k, v in fact.items()) if isinstance(fact, dict) else fact
         print(f"{name.replace('_', ' '):<23}{'unknown' if text is None else text}")
+    for warning in warnings:
+        print(f"warning: {warning}")
 
 
 @data_app.command()
 def export(
-    path: Path,
+    path: str,
     out: NewFolder,
     fps: Annotated[int | None, typer.Option(min=1, help="Needed if the data does not say.")] = None,
-    task: Annotated[str, typer.Option(help="The instruction stored with each step.")] = "",
+    task: Annotated[str | None, typer.Option(help="In place of each one's instruction.")] = None,
 ) -> None:
     """Write a data set as LeRobot v3."""
-    from embodied.data import lerobot_v3
+    from embodied.data import lerobot_export
     from embodied.data.reading import read_dataset
-    from embodied.spec import InputError, is_image
+    from embodied.spec import InputError
 
     _require_new(out)
     dataset = read_dataset(path)
     rate = fps or dataset.interface.action.rate_hz
     if rate is None or rate != round(rate):
         raise InputError(f"{path} has no whole number of steps per second. Give it with --fps.")
-    lerobot_v3.write(dataset, out, round(rate), task or path.resolve().stem)
+    lerobot_export.write(dataset, out, round(rate), task, Path(path).resolve().stem)
     print(f"Wrote {len(dataset.episodes)} episodes to {out}.")
-    if images := [name for name, shape in dataset.interface.features.items() if is_image(shape)]:
-        print(f"Images are not exported yet. Left out: {', '.join(images)}.")
+    if left := dataset.interface.features.keys() - dataset.episodes[0].observations.keys():
+        print(f"Left out: {', '.join(sorted(left))}.")
+
+
+@data_app.command()
+def replay(path: Path, out: NewFolder, overrides: Overrides = None, env: Env = None) -> None:
+    """Make camera episodes from ManiSkill trajectories that have states but no observations."""
+    from embodied.config import EnvConfig
+    from embodied.config_files import load_setting
+
+    _require_new(out)
+    setting = load_setting(EnvConfig(id=env), overrides or [])
+
+    from embodied.data.maniskill_replay import replay
+
+    print(f"Wrote {replay(path, setting.env, out)} episodes to {out}.")
 
 
 def _require_new(folder: Path) -> None:

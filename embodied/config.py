@@ -26,6 +26,8 @@ class EnvConfig(Settings):
     options: dict[str, Any] = {}  # passed to gymnasium.make
     count: Annotated[int, Field(ge=1, le=65_536, strict=True)] = 128  # copies that run together
     max_steps: Count | None = None  # by default, the registered limit
+    python: str | None = None  # the virtual environment of a simulator that pins other versions
+    instruction: str | None = None  # recorded with each episode, in place of the task's own
 
     @field_validator("options")
     @classmethod
@@ -33,6 +35,14 @@ class EnvConfig(Settings):
         if json.loads(json.dumps(options, allow_nan=False, default=str)) != options:
             raise ValueError("only what JSON can hold is allowed, since the run stores it")
         return options
+
+
+class Setting(Settings):
+    """What the commands that only run a policy or an environment take as `key=value`."""
+
+    env: EnvConfig = EnvConfig()
+    rename: dict[str, str] = {}  # a feature's name in the policy -> in the environment
+    device: Literal["cpu", "cuda"] = "cpu"
 
 
 class ImitationConfig(Settings):
@@ -43,7 +53,20 @@ class ImitationConfig(Settings):
     ema: Share = 0.995
 
 
+class SensorTrainingConfig(Settings):
+    batch: Size = 64  # observations per update; each meets as many noises as fill `imitate.batch`
+    foresight: Weight = 1.0  # of predicting the robot's later states from each sensor
+    reconstruction: Weight = 0.0  # of RL-100's regulariser
+
+
+class WholeImitationConfig(ImitationConfig):
+    """Of the head together with any sensors' encoders."""
+
+    sensors: SensorTrainingConfig = SensorTrainingConfig()
+
+
 class CriticConfig(Settings):
+    privileged: bool = False  # read the simulator's true state, in place of the sensors
     discount: Share = 0.99  # per environment step
     lookahead: Count = 4  # chunks of recorded reward before a value is used
     expectile: Share = 0.7
@@ -136,6 +159,8 @@ class OnlineConfig(Settings):
     method: Literal["off_policy", "ppo"] = "off_policy"
     rounds: Count = 20
     episodes: Count = 128  # collected per round
+    # First, a policy with sensors imitates all successes so far, encoders included. None skips it.
+    reimitation: WholeImitationConfig | None = WholeImitationConfig(updates=3000, rate=1e-3)
     off_policy: OffPolicyConfig = OffPolicyConfig()
     ppo: PpoConfig = PpoConfig()
 
@@ -160,6 +185,7 @@ class DistillConfig(Settings):
 
 class EvaluationConfig(Settings):
     episodes: Count = 1000  # per stage, for the report alone
+    interim: Count | None = None  # in place of that, for the stages before the last
     trial: Count = 256  # per stage, to decide what it hands on
     videos: Annotated[int, Field(ge=0, le=16, strict=True)] = 3
 
@@ -168,12 +194,14 @@ class Config(Settings):
     seed: Annotated[int, Field(ge=0, lt=2**31, strict=True)] = 0
     env: EnvConfig = EnvConfig()
     data: tuple[str, ...] = ()
-    rename: dict[str, str] = {}  # a feature's name in the data -> in the environment
+    rename: dict[
+        str, str
+    ] = {}  # a feature's name in the data or the starting policy -> in the environment
     demonstrations: CountOrZero = 0  # to record from the task's scripted operator
     start: str | None = None  # a saved policy, in place of imitation
     stages: tuple[StageName, ...] | None = None  # by default, all that the inputs allow
     policy: PolicyConfig = PolicyConfig()
-    imitate: ImitationConfig = ImitationConfig()
+    imitate: WholeImitationConfig = WholeImitationConfig()
     critics: CriticConfig = CriticConfig()
     collection: CollectionConfig = CollectionConfig()
     offline: OfflineConfig = OfflineConfig()

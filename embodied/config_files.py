@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from embodied.config import Config
+from embodied.config import Config, EnvConfig, Setting
 from embodied.flight.config import FlightConfig
 from embodied.spec import InputError, settings_files
 
@@ -32,11 +32,7 @@ def load_config(
     tree = settings_files.read(source, "preset") if source else {}
     for key, value in options.items():
         _assign(tree, key, value)
-    for override in overrides:
-        key, equals, text = override.partition("=")
-        if not key or not equals:
-            raise InputError(f"Expected key=value, but got {override}.")
-        _assign(tree, key, settings_files.parse(os.fsencode(text), override))
+    _override(tree, overrides)
     if "mass_kg" in tree:
         raise InputError(f"That is an airframe. Run: embodied train crazyflie airframe={source}")
     model = config_class(tree)
@@ -46,6 +42,20 @@ def load_config(
         )
     tree = _over_defaults(model.model_construct(), tree)
     return settings_files.validate(model, tree, source or "The config")
+
+
+def load_setting(env: EnvConfig, overrides: Sequence[str]) -> Setting:
+    tree = {"env": env.model_dump()}
+    _override(tree, overrides)
+    return settings_files.validate(Setting, tree, "The command")
+
+
+def _override(tree: dict[str, Any], overrides: Sequence[str]) -> None:
+    for override in overrides:
+        key, equals, text = override.partition("=")
+        if not key or not equals:
+            raise InputError(f"Expected key=value, but got {override}.")
+        _assign(tree, key, settings_files.parse(os.fsencode(text), override))
 
 
 def _assign(tree: dict[str, Any], key: str, value: Any) -> None:

@@ -8,14 +8,16 @@ from statistics import NormalDist
 import numpy as np
 import torch
 
-from embodied.data.episode import Episode, success_is_reported
+from embodied.data.episode import Episode, sound, success_is_reported
+from embodied.data.frames import blocks
 from embodied.rollout.collector import Collector
 from embodied.rollout.drivers import Deployed
 from embodied.seeds import Purpose
-from embodied.spec import Settings
+from embodied.spec import Kind, Settings
 from policies.network import hidden_precision
 from policies.policy import Policy
 
+WARM_UP, MAX_TIMING_MS = 20, 5000
 _TWO_SIDED = NormalDist().inv_cdf(0.975)
 _ONE_SIDED = NormalDist().inv_cdf(0.95)
 
@@ -29,6 +31,7 @@ class Score(Settings):
     mean_steps: float
     mean_return: float
     return_error: float  # standard
+    diverged: int = 0  # simulations that broke down; they count as failures
 
     @classmethod
     def of(cls, episodes: Sequence[Episode]) -> "Score":
@@ -42,6 +45,7 @@ class Score(Settings):
             mean_steps=sum(map(len, episodes)) / count,
             mean_return=returns.mean(),
             return_error=returns.std() / math.sqrt(max(count - 1, 1)),
+            diverged=count - len(sound(episodes)),
         )
 
     def is_worse_than(self, other: "Score") -> bool:
@@ -78,16 +82,19 @@ def evaluate(collector: Collector, policy: Policy, count: int, name: str = "test
 
 def measure_latency(policy: Policy, episode: Episode, calls: int = 500) -> Latency:
     """Times `policy.act` on calls that run the network. The others only pop a queue."""
-    times = []
+    times, shapes = list[float](), policy.interface.features
+    seen = {name: next(blocks(episode.observations[name])) for name in shapes}
+    for name in policy.interface.of_kind(Kind.IMAGE):  # they may have been shrunk already
+        seen[name] = np.resize(seen[name], (1, *shapes[name]))
     with hidden_precision(torch.float32):
-        for call in range(-20, calls):
-            observation = {
-                n: values[call % len(values)] for n, values in episode.observations.items()
-            }
+        for call in range(-WARM_UP, calls):
+            if sum(times) > MAX_TIMING_MS and len(times) > 2:
+                break
+            observation = {name: values[call % len(values)] for name, values in seen.items()}
             policy.reset()
             began = time.perf_counter()
             policy.act(observation)
             times.append(1e3 * (time.perf_counter() - began))
     policy.reset()
-    median, p99 = np.percentile(times[-calls:], [50, 99])
+    median, p99 = np.percentile(times[min(WARM_UP, len(times) // 2) :], [50, 99])
     return Latency(median=median, p99=p99)

@@ -7,12 +7,24 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 
 def write_bytes(path: Path, content: bytes) -> None:
+    with new_file(path) as draft:
+        draft.write_bytes(content)
+
+
+@contextmanager
+def new_file(path: Path, shared: bool = False) -> Iterator[Path]:
+    """Yields a place to write it. If `shared`, others may be writing the same file."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = _draft(path)
-    draft.write_bytes(content)
+    draft = _draft(path.with_name(f"{path.name}.{uuid4().hex}") if shared else path)
+    try:
+        yield draft
+    except BaseException:
+        draft.unlink(missing_ok=True)
+        raise
     _sync(draft)
     draft.replace(path)
     _sync(path.parent)

@@ -2,16 +2,19 @@
 
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from embodied.config import STAGES, Config, EnvConfig
+from embodied.data import hub
 from embodied.data.episode import Episode, worth_imitating
-from embodied.data.reading import fitted, read_dataset, renamed
-from embodied.spec import InputError, Interface, describe, is_image
+from embodied.data.reading import fitted, how_to_rename, read_dataset, rekeyed, renamed
+from embodied.spec import InputError, Interface, Kind, describe
+from embodied.spec.observations import PRIVILEGED
 from sims.adapters import open_envs
 from sims.envs import Envs
 
@@ -37,31 +40,33 @@ def core_count(wanted: int | None) -> int:
 
 
 @contextmanager
-def environments(config: EnvConfig, cores: int) -> Iterator[Envs | None]:
+def environments(config: EnvConfig, cores: int, render: bool = False) -> Iterator[Envs | None]:
     if config.id is None:
         yield None
         return
+    limit = config.max_steps
     with closing(
-        open_envs(config.id, config.options, config.count, cores, config.max_steps)
+        open_envs(config.id, config.options, config.count, cores, limit, render, config.python)
     ) as envs:
+        envs.instruction = config.instruction
         yield envs
 
 
 def gather(config: Config, envs: Envs | None) -> Inputs:
-    datasets = [read_dataset(Path(path)) for path in config.data]
-    for name in config.rename:
-        if not any(name in dataset.interface.features for dataset in datasets):
-            raise InputError(f"rename names {name}, which no data set has.")
-    datasets = [renamed(dataset, config.rename) for dataset in datasets]
-
-    start = None
+    datasets, start = [read_dataset(path) for path in config.data], None
     if config.start:
         from policies.saving import load_policy
 
-        start = load_policy(config.start)
-        interface, owner = start.interface, f"the policy {config.start}"
-        if envs:
-            interface.require(envs.interface, owner, f"the environment {config.env.id}")
+        start = load_policy(hub.locate(config.start, "model"))
+    for name in config.rename:
+        if not any(name in source.interface.features for source in (*datasets, start) if source):
+            raise InputError(f"rename names {name}, which no data set or starting policy has.")
+    datasets = [renamed(dataset, config.rename) for dataset in datasets]
+
+    if start:
+        owner = f"the policy {config.start}"
+        start = adapted(start, config.rename, envs, owner, f"the environment {config.env.id}")
+        interface = start.interface
     elif envs:
         owner = f"the environment {config.env.id}"
         interface = _select(envs.interface, config.policy.inputs, owner)
@@ -72,6 +77,8 @@ def gather(config: Config, envs: Envs | None) -> Inputs:
     episodes = []
     for path, dataset in zip(config.data, datasets, strict=True):
         episodes += fitted(dataset, interface, owner, f"the data set {path}")
+    if config.critics.privileged:
+        _check_privileged(envs, episodes)
     stages, notes = _stages(config, episodes, start)
     notes += _ignored_settings(config, start) if start else _imitation_notes(episodes, interface)
     if not envs and "distill" in stages and "offline" not in stages:
@@ -79,24 +86,47 @@ def gather(config: Config, envs: Envs | None) -> Inputs:
     return Inputs(interface, episodes, start, stages, notes, _fingerprint(episodes, start))
 
 
+def adapted(
+    policy: "Policy", names: Mapping[str, str], envs: Envs | None, ours: str, theirs: str
+) -> "Policy":
+    """With its features renamed, and the environment's bounds if it knows none of its own."""
+    features, action = rekeyed(policy.interface.features, names), policy.interface.action
+    if len(features) < len(policy.interface.features):
+        raise InputError(f"rename gives two features of {ours} the same name.")
+    if envs:
+        offered = envs.interface.features
+        if not features.keys() <= offered.keys():
+            raise InputError(
+                f"The observations differ: {ours} has {describe(features)}, but {theirs} has "
+                f"{describe(offered)}. {how_to_rename(features, offered)}"
+            )
+        Interface(features=features, action=action).require(envs.interface, ours, theirs)
+        action = action if action.low else envs.interface.action
+    interface = Interface(features=features, action=action)
+    return policy if interface == policy.interface else policy.variant(interface=interface)
+
+
+def _check_privileged(envs: Envs | None, episodes: list[Episode]) -> None:
+    shapes = {
+        e.observations[PRIVILEGED].shape[1:] for e in episodes if PRIVILEGED in e.observations
+    }
+    if envs and PRIVILEGED in envs.interface.features:
+        shapes.add(envs.interface.features[PRIVILEGED])
+    elif envs or not shapes:
+        raise InputError(f"critics.privileged is set, but there is no {PRIVILEGED} to read.")
+    if len(shapes) > 1 or len(min(shapes)) != 1:
+        raise InputError(f"{PRIVILEGED} must be one vector of one size, not {sorted(shapes)}.")
+
+
 def _select(interface: Interface, names: tuple[str, ...] | None, owner: str) -> Interface:
-    features = interface.features
+    features = interface.of_kind(Kind.STATE, Kind.IMAGE, Kind.POINTS)
     if names is not None:
         if not names or not set(names) <= features.keys():
             raise InputError(
-                f"policy.inputs is {list(names)}, but {owner} has {describe(features)}."
+                f"policy.inputs is {list(names)}, but of {owner} a policy can read "
+                f"{describe(features)}."
             )
         features = {name: features[name] for name in names}
-    if images := {name: shape for name, shape in features.items() if is_image(shape)}:
-        others = [name for name in features if name not in images]
-        raise InputError(
-            f"Policies cannot read images yet, and {owner} has {describe(images)}."
-            + (
-                f" To train without them, name the inputs: 'policy.inputs=[{', '.join(others)}]'"
-                if others
-                else ""
-            )
-        )
     if misnamed := [name for name in features if not name.startswith("observation.")]:
         raise InputError(f"A feature's name must begin with observation., unlike {misnamed[0]}.")
     if not features:
@@ -156,7 +186,8 @@ def _fingerprint(episodes: list[Episode], start: "Policy | None") -> str:
     for episode in episodes:
         digest.update(episode.outcome.encode())
         for values in (*episode.observations.values(), episode.actions, episode.rewards):
-            digest.update(b"" if values is None else values.tobytes())
+            if isinstance(values, np.ndarray):  # frames would have to be decoded
+                digest.update(values.tobytes())
     for tensor in start.state_dict().values() if start else ():
         digest.update(tensor.numpy().tobytes())
     return digest.hexdigest()

@@ -1,12 +1,14 @@
 """Run the stages in order, try and test what each one makes, and write the report."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from embodied import files, machine, run_folder
+from embodied.beginning import begin, keep_scripted
 from embodied.config import Config
-from embodied.data import store
-from embodied.data.episode import Episode, worth_imitating
+from embodied.data.episode import Episode, sound, worth_imitating
 from embodied.data.objective import Objective
 from embodied.evaluation import Score, evaluate, measure_latency
 from embodied.inputs import Inputs
@@ -16,13 +18,15 @@ from embodied.report.page import write_report
 from embodied.report.text import headline
 from embodied.rollout.collector import Collector
 from embodied.rollout.drivers import Deployed
-from embodied.seeds import Purpose, seed_torch
+from embodied.seeds import Purpose
+from embodied.spec.observations import PRIVILEGED
 from embodied.stages.distill import distill
 from embodied.stages.imitate import imitate
 from embodied.stages.offline import offline, vet_offline
 from embodied.stages.online import online
 from embodied.stages.session import Session
 from embodied.summary import StageResult, Summary
+from policies.fitting import with_privileged_critics
 from policies.network import hidden_precision
 from policies.policy import Policy
 from policies.saving import load_policy, save_policy
@@ -40,22 +44,20 @@ STAGES: dict[str, Callable[[Session, Policy], Policy]] = {
 def train(config: Config, inputs: Inputs, envs: Envs | None, folder: Path, cores: int) -> Summary:
     """Start or resume the run in `folder`. Nothing is written until the inputs prove usable."""
     dtype = machine.prepare(config, cores)
-    scripted = []
-    if envs and config.demonstrations:
-        scripted = Collector(envs, config.seed).demonstrate(config.demonstrations)
-    demonstrations = worth_imitating(inputs.episodes + scripted)
-    policy = inputs.start or _untrained(config, inputs, demonstrations)
+    with ExitStack() as stack:
+        scratch = Path(stack.enter_context(TemporaryDirectory(ignore_cleanup_errors=True)))
+        policy, given = begin(config, inputs, envs, scratch, cores)
+        stack.enter_context(run_folder.claim(folder, config, inputs.fingerprint))
+        monitor = stack.enter_context(Monitor(folder / "tensorboard"))
+        scripted = keep_scripted(scratch, folder)
+        demonstrations = worth_imitating(given + scripted)
 
-    with (
-        run_folder.claim(folder, config, inputs.fingerprint),
-        Monitor(folder / "tensorboard") as monitor,
-    ):
         for note in inputs.notes:
             monitor.say(note)
-        run = _Run(config, envs, folder, monitor, inputs.episodes, scripted)
+        run = _Run(config, envs, folder, monitor, given, scripted)
         with hidden_precision(dtype):
             for name in ("start", *inputs.stages) if inputs.start else inputs.stages:
-                policy = run.stage(name, policy.to(config.device))
+                policy = run.stage(name, policy.to(config.device), name == inputs.stages[-1])
         _save_once(policy, folder / "policy")
 
         summary = Summary(
@@ -92,25 +94,22 @@ class _Run:
             Collector(envs, config.seed, folder / name, monitor.progress) if envs else None
             for name in ("episodes", "tests")
         )
-        if envs and scripted:
-            path = folder / "episodes" / f"demonstrations{store.SUFFIX}"
-            store.write_shard(path, envs.interface, scripted)
         self._episodes = given + scripted
         self._given = given
         self._objective = Objective.of(given, scripted, config.critics.discount)
         self._scripted_steps = sum(map(len, scripted))
         self.results: list[StageResult] = []
 
-    def stage(self, name: str, given: Policy) -> Policy:
+    def stage(self, name: str, given: Policy, last: bool) -> Policy:
         """Run a stage, or recall it. Either way, the policy is the one on disk."""
         folder = self._folder / "stages" / name
         if (folder / "result.json").exists():
             result = StageResult.read(folder / "result.json")
             for batch, count in result.batches:
                 assert self._collector is not None
-                self._episodes += self._collector.recall(batch, count)
+                self._episodes += sound(self._collector.recall(batch, count))
         else:
-            result = self._run_stage(name, given, folder)
+            result = self._run_stage(name, given, folder, last)
             files.write_json(folder / "result.json", result.model_dump(mode="json"))
         (folder / "checkpoint.safetensors").unlink(missing_ok=True)
         if not self.results:  # the first trial has shown what the environment reports
@@ -120,8 +119,10 @@ class _Run:
         self._monitor.say(headline(result))
         return load_policy(folder / "policy")
 
-    def _run_stage(self, name: str, given: Policy, folder: Path) -> StageResult:
+    def _run_stage(self, name: str, given: Policy, folder: Path, last: bool) -> StageResult:
         config = self._config
+        if name in ("offline", "online"):
+            given = self._for_critics(given)
         journal = Journal(folder / "checkpoint.safetensors", config.seed, name)
         session = Session(
             name,
@@ -141,14 +142,17 @@ class _Run:
         policy = made if handed_on else given
         _save_once(policy, folder / "policy")
 
-        figures = {}
+        figures, diverged = {}, session.diverged
         if self._tester:
-            test = evaluate(self._tester, policy, config.evaluation.episodes, name)
-            figures = test.model_dump(exclude={"return_error"})
+            count = config.evaluation.episodes if last else config.evaluation.interim
+            test = evaluate(self._tester, policy, count or config.evaluation.episodes, name)
+            figures = test.model_dump(exclude={"return_error", "diverged"})
+            diverged += test.diverged
         return StageResult(
             name=name,
             **figures,
             env_steps=session.env_steps,
+            diverged=diverged,
             handed_on=handed_on,
             network_passes=policy.config.steps + (policy.refiner is not None),
             latency_ms=measure_latency(policy, self._episodes[0]),
@@ -159,6 +163,15 @@ class _Run:
             seconds=journal.seconds,
         )
 
+    def _for_critics(self, policy: Policy) -> Policy:
+        """The same policy, with a context of their own for the critics if they are privileged."""
+        if not self._config.critics.privileged:
+            return policy.variant(privileged=0) if policy.critic_encoder else policy
+        if policy.critic_encoder and self.results[-1].name != "start":
+            return policy
+        known = [e for e in self._episodes if PRIVILEGED in e.observations]
+        return with_privileged_critics(policy, [e.observations for e in worth_imitating(known)])
+
     def _try(self, session: Session, given: Policy, made: Policy) -> tuple[Score | None, bool]:
         """The trial of the policy to hand on, and whether that is the new one."""
         if not self._collector:
@@ -168,13 +181,6 @@ class _Run:
         trial = Score.of(session.collect("trial", Deployed(made), count, Purpose.TRIAL))
         before = self.results[-1].trial if self.results else None
         return (before, False) if before and trial.is_worse_than(before) else (trial, True)
-
-
-def _untrained(config: Config, inputs: Inputs, demonstrations: Sequence[Episode]) -> Policy:
-    seed_torch(config.seed, "policy")
-    observations = [episode.observations for episode in demonstrations]
-    actions = [episode.actions for episode in demonstrations]
-    return Policy.untrained(config.policy, inputs.interface, observations, actions)
 
 
 def _save_once(policy: Policy, folder: Path) -> None:

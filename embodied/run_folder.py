@@ -10,12 +10,19 @@ from filelock import FileLock, Timeout
 
 from embodied import files
 from embodied.config_files import RunConfig, config_class
-from embodied.spec import InputError, check_version
+from embodied.spec import InputError
+from embodied.spec.errors import check_version
 
 FORMAT_VERSION = 1
 RECORD = "run.json"
 _LOCK = ".lock"
-_MAY_CHANGE = ("cores", "data", "start", "airframe")  # files are known by their content
+_MAY_CHANGE = (
+    "cores",
+    "data",
+    "start",
+    "airframe",
+    "env.python",
+)  # files are known by their content
 
 
 def check_compatible(folder: Path, config: RunConfig, fingerprint: str | None = None) -> None:

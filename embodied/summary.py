@@ -17,6 +17,7 @@ class StageResult(Settings):
     mean_steps: float | None = None
     mean_return: float | None = None
     env_steps: int  # this stage's own, trials and scripted demonstrations included
+    diverged: int = 0  # simulations that broke down, in training and in the test
     seconds: float
     handed_on: bool  # false if its policy was measurably worse, and the earlier one was kept
     network_passes: int  # per decision

@@ -1,12 +1,41 @@
 """The settings of a policy. Free of torch, so that a config is checked at once."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeInt, model_validator
 
 from embodied.spec import Settings
 
 NOISE_LEVELS = 100
+
+Width = Annotated[int, Field(ge=2, le=8192, strict=True)]
+Corner = tuple[float, float, float]
+
+
+class ImageConfig(Settings):
+    backbone: str | None = None  # a timm or transformers model, in place of the small CNN
+    tune: bool = False  # whether imitation trains the backbone too
+    # The longer side, to which larger images shrink: by default 96, or 224 with a backbone.
+    size: Annotated[int, Field(ge=8, le=2048, strict=True)] | None = None
+    channels: Width = 32  # of the small CNN
+    keypoints: Width = 16  # per camera
+    shift: float = Field(default=0.04, ge=0, le=0.5, strict=True)  # in training; of the longer side
+    masking: float = Field(default=0.1, ge=0, lt=1, strict=True)  # of samples that lose a camera
+
+
+class PointConfig(Settings):
+    count: Width = 512  # kept by farthest-point sampling
+    crop: tuple[Corner, Corner] | None = None  # the lowest and the highest x, y and z
+    # The state's entries that hold the hand's position, in the cloud's frame.
+    hand: tuple[NonNegativeInt, NonNegativeInt, NonNegativeInt] | None = None
+    widths: tuple[Width, ...] = Field(default=(64, 128, 256), min_length=1, max_length=8)
+    features: Width = 64
+
+    @model_validator(mode="after")
+    def _is_a_box(self) -> Self:
+        if self.crop and any(low >= high for low, high in zip(*self.crop, strict=True)):
+            raise ValueError("crop must be [[lowest x, y, z], [highest x, y, z]]")
+        return self
 
 
 class PolicyConfig(Settings):
@@ -19,10 +48,13 @@ class PolicyConfig(Settings):
         default=4, ge=1, strict=True
     )  # actions carried out before the next decision
     actions: Literal["auto", "absolute", "relative"] = "auto"
-    inputs: tuple[str, ...] | None = None  # features to read; by default, all
+    inputs: tuple[str, ...] | None = None  # features to read; by default, all that it can
     angles: tuple[NonNegativeInt, ...] | None = None  # state entries in radians; by default, found
-    width: int = Field(default=256, ge=2, le=8192, strict=True)
+    denoiser: Literal["mlp", "unet", "transformer"] = "mlp"
+    width: Width = 256
     depth: int = Field(default=4, ge=1, le=32, strict=True)
+    images: ImageConfig = ImageConfig()
+    points: PointConfig = PointConfig()
 
     @model_validator(mode="after")
     def _executes_what_it_predicts(self) -> Self:

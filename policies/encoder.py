@@ -24,7 +24,8 @@ def find_angles(states: Sequence[np.ndarray]) -> tuple[int, ...]:
 class StateEncoder(nn.Module):
     """Has no trained weights. Its context holds, in order:
 
-    - the pose: cosines and sines of the angles, then the other entries, standardised;
+    - the pose: cosines and sines of the angles, the other entries, standardised, and what the
+      sensors gave;
     - the motion: the pose's change between the steps of the window;
     - a close-up: where demonstrations all end alike, the pose's magnified offset from that end.
       Success is often decided within a few percent of an entry's range.
@@ -38,28 +39,30 @@ class StateEncoder(nn.Module):
     end: Tensor
     magnification: Tensor
 
-    def __init__(self, size: int, history: int, angles: Sequence[int]) -> None:
+    def __init__(self, size: int, history: int, angles: Sequence[int], sensed: int = 0) -> None:
         super().__init__()
         plain = [index for index in range(size) if index not in angles]
         self.register_buffer("angles", torch.tensor(angles, dtype=torch.long), persistent=False)
         self.register_buffer("plain", torch.tensor(plain, dtype=torch.long), persistent=False)
-        self.pose_size = size + len(angles)
+        self._size, self._own_size, self._sensed = size, size + len(angles), sensed
+        self.pose_size = self._own_size + sensed
         self.core_size = history * self.pose_size  # the pose and the motion
         harmonics = 2 * len(angles) if len(angles) <= MAX_GATING_ANGLES else 0
-        self.spec = ContextSpec(self.core_size + self.pose_size, harmonics)
+        self.spec = ContextSpec(self.core_size + self._own_size, harmonics)
         for name in ("mean", "scale"):
             self.register_buffer(name, torch.ones(len(plain)))
-        for name in ("motion_scale", "end", "magnification"):
-            self.register_buffer(name, torch.ones(self.pose_size))
+        self.register_buffer("motion_scale", torch.ones(self.pose_size))
+        for name in ("end", "magnification"):
+            self.register_buffer(name, torch.ones(self._own_size))
 
     def fit(self, states: Sequence[np.ndarray]) -> None:
         """`states` holds one (steps, size) array per demonstration."""
         mean, spread = moments(np.concatenate(states)[:, self.plain.tolist()])
         self.mean[:], self.scale[:] = torch.tensor(mean), torch.tensor(divisor(spread))
 
-        poses = [self._pose(torch.tensor(state)).numpy() for state in states]
+        poses = [self.pose(torch.tensor(state)).numpy() for state in states]
         _, motion = moments(np.concatenate([np.diff(pose, axis=0) for pose in poses]))
-        self.motion_scale[:] = torch.tensor(divisor(2 * motion))
+        self.motion_scale[: self._own_size] = torch.tensor(divisor(2 * motion))
 
         _, spread = moments(np.concatenate(poses))
         end, end_spread = moments(np.stack([pose[-1] for pose in poses]))
@@ -81,9 +84,15 @@ class StateEncoder(nn.Module):
         length = cos.hypot(sin).clamp_min(1e-6)
         return self._context(torch.cat([cos / length, sin / length, plain], 1), motion)
 
-    def _pose(self, states: Tensor) -> Tensor:
+    def pose(self, states: Tensor) -> Tensor:
+        """Without the sensors' part."""
         angles, plain = states.index_select(-1, self.angles), states.index_select(-1, self.plain)
         return torch.cat([angles.cos(), angles.sin(), (plain - self.mean) / self.scale], -1)
 
+    def _pose(self, percepts: Tensor) -> Tensor:
+        pose = self.pose(percepts)
+        return torch.cat([pose, percepts[..., self._size :]], -1) if self._sensed else pose
+
     def _context(self, pose: Tensor, *motion: Tensor) -> Tensor:
-        return torch.cat([pose, *motion, ((pose - self.end) * self.magnification).tanh()], 1)
+        own = pose[:, : self._own_size] if self._sensed else pose
+        return torch.cat([pose, *motion, ((own - self.end) * self.magnification).tanh()], 1)

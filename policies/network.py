@@ -27,6 +27,12 @@ def hidden_precision(dtype: torch.dtype) -> Iterator[None]:
         _HIDDEN_DTYPE.reset(token)
 
 
+def hidden_autocast(device: torch.device) -> torch.autocast:
+    """The same, for convolutions and attention."""
+    dtype = _HIDDEN_DTYPE.get()
+    return torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16)
+
+
 @torch.no_grad()
 def in_blocks(function: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
     """`function(*inputs)`, for more rows than one pass handles well."""
@@ -35,10 +41,11 @@ def in_blocks(function: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
 
 
 class ContextSpec(NamedTuple):
-    """An encoder's output: `size` numbers, the first `harmonics` being cosines and sines."""
+    """`size` numbers of a context, from `start`. The first `harmonics` are cosines and sines."""
 
     size: int
     harmonics: int
+    start: int = 0
 
 
 class Network(nn.Module):
@@ -52,7 +59,7 @@ class Network(nn.Module):
         self, context: ContextSpec, inputs: int, outputs: int, width: int, depth: int
     ) -> None:
         super().__init__()
-        self.harmonics = context.harmonics
+        self.harmonics, self._start, self._size = context.harmonics, context.start, context.size
         copies = 1 + context.harmonics
         self.first = nn.Linear((context.size + inputs) * copies, width)
         self.hidden = nn.ModuleList(nn.Linear(width, width) for _ in range(depth - 1))
@@ -67,6 +74,8 @@ class Network(nn.Module):
 
     def forward(self, context: Tensor, *inputs: Tensor) -> Tensor:
         dtype = _HIDDEN_DTYPE.get()
+        if context.shape[1] != self._size:
+            context = context[:, self._start : self._start + self._size]
         gates = F.pad(context[:, : self.harmonics], (1, 0), value=1.0)[:, :, None]
         x = self.first((gates * torch.cat([context, *inputs], 1)[:, None]).flatten(1)).to(dtype)
         for layer in cast(Iterable[nn.Linear], self.hidden):

@@ -1,4 +1,4 @@
-"""A policy: an encoder, a head and an optional refiner."""
+"""A policy: encoders, a head and an optional refiner."""
 
 import math
 from collections import deque
@@ -9,19 +9,17 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from embodied.spec import (
-    InputError,
-    Interface,
-    Observations,
-    Settings,
-    describe,
-    name_observation,
-)
-from policies.actions import ActionCodec, Anchors, find_anchors
+from embodied.spec import InputError, Interface, Kind, Observations, Settings, describe
+from embodied.spec.observations import PRIVILEGED, name_observation
+from policies import lerobot_diffusion
+from policies.actions import ActionCodec, Anchors
 from policies.config import PolicyConfig
-from policies.encoder import StateEncoder, find_angles
-from policies.heads import HEADS
+from policies.encoder import StateEncoder
+from policies.heads import HEADS, Head
+from policies.network import ContextSpec
 from policies.refiner import Residual, ResidualSpec
+from policies.sensors.backbone import BackboneSpec
+from policies.sensors.fusion import Sensors
 
 
 class Blueprint(Settings):
@@ -32,90 +30,131 @@ class Blueprint(Settings):
     angles: tuple[int, ...]
     anchors: Anchors
     refiner: ResidualSpec | None = None
+    backbone: BackboneSpec | None = None
+    lerobot: dict[str, Any] | None = None  # the config of the DiffusionPolicy that it came from
+    privileged: int = 0  # entries of the simulator's own state that its critics read
 
 
 class Policy(nn.Module):
+    """Each step is first perceived as one vector: the raw state, then what the sensors give.
+
+    A window of those becomes the context. If its critics are privileged, a second context follows
+    in training, which only they read.
+    """
+
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__()
         self.blueprint = blueprint
-        self.interface, self.config = blueprint.interface, blueprint.config
-        state_size = sum(int(np.prod(shape)) for shape in self.interface.features.values())
-        action = self.interface.action
-        self.encoder = StateEncoder(state_size, self.config.history, blueprint.angles)
-        self.codec = ActionCodec(action, state_size, blueprint.anchors, self.config.horizon)
-        self.head = HEADS[self.config.head](self.config, self.encoder.spec, action.size)
-        self.refiner = (
-            Residual(blueprint.refiner, self.encoder.spec, self.head.executed)
-            if blueprint.refiner
+        self.interface, self.config = interface, config = blueprint.interface, blueprint.config
+        self.state_features = interface.of_kind(Kind.STATE)
+        self.state_size = size = sum(map(math.prod, self.state_features.values()))
+        action, angles = interface.action, blueprint.angles
+
+        theirs = blueprint.lerobot and lerobot_diffusion.build_model(blueprint.lerobot)
+        self.sensors: Sensors | None = None
+        if theirs:
+            self.sensors = lerobot_diffusion.cameras_of(theirs, interface.of_kind(Kind.IMAGE))
+        elif interface.of_kind(Kind.IMAGE, Kind.POINTS):
+            self.sensors = Sensors.build(interface, config, blueprint.backbone, size + len(angles))
+        sensed = self.sensors.size if self.sensors else 0
+        self.encoder = StateEncoder(size, config.history, angles, sensed)
+        self.codec = ActionCodec(action, size, blueprint.anchors, config.horizon)
+        self.head: Head
+        if theirs and config.head == "diffusion":
+            self.head = lerobot_diffusion.LerobotHead(
+                config, action.size, theirs, self.encoder.pose_size
+            )
+        else:
+            self.head = HEADS[config.head](config, self.encoder.spec, action.size)
+        refiner = blueprint.refiner
+        self.refiner = Residual(refiner, self.encoder.spec, self.head.executed) if refiner else None
+        self.critic_encoder = (
+            StateEncoder(size + blueprint.privileged, config.history, angles)
+            if blueprint.privileged
             else None
         )
-        self._window: deque[np.ndarray] = deque(maxlen=self.config.history)
+        self._window: deque[tuple[np.ndarray, Observations]] = deque(maxlen=config.history)
         self._queue: deque[np.ndarray] = deque()
 
-    @classmethod
-    def untrained(
-        cls,
-        config: PolicyConfig,
-        interface: Interface,
-        observations: Sequence[Observations],
-        actions: Sequence[np.ndarray],
-    ) -> "Policy":
-        """Fit the normalisation to demonstrations, each of T + 1 observations and T actions."""
-        states = [_state(interface, episode, axes=1) for episode in observations]
-        size = states[0].shape[1]
-        angles = find_angles(states) if config.angles is None else tuple(sorted({*config.angles}))
-        if angles and max(angles) >= size:
-            raise InputError(f"policy.angles names entry {max(angles)} of a state of {size}.")
-
-        acted_on = [state[:-1] for state in states]
-        anchors: Anchors = (None,) * interface.action.size
-        if config.actions != "absolute":
-            anchors = find_anchors(np.concatenate(acted_on), np.concatenate(actions))
-        if config.actions == "relative" and set(anchors) == {None}:
-            raise InputError(
-                "policy.actions is relative, but no entry of the state follows an action, so "
-                "there is nothing to be relative to. If the actions are already changes or "
-                "forces, use policy.actions=absolute."
-            )
-
-        policy = cls(Blueprint(interface=interface, config=config, angles=angles, anchors=anchors))
-        policy.encoder.fit(states)
-        policy.codec.fit(acted_on, actions)
-        return policy
-
-    def variant(self, config: PolicyConfig, refiner: ResidualSpec | None) -> "Policy":
-        """A copy with another head or refiner. The parts that are the same keep their weights."""
-        other = Policy(self.blueprint.model_copy(update={"config": config, "refiner": refiner}))
-        kept = ["encoder", "codec"]
-        if config == self.config:
-            kept.append("head")
-            if refiner and refiner == self.blueprint.refiner:
-                kept.append("refiner")
-        for part in kept:
-            getattr(other, part).load_state_dict(getattr(self, part).state_dict())
+    def variant(self, **changes: Any) -> "Policy":
+        """A copy with another blueprint. The parts that are the same keep their weights."""
+        before, after = self.blueprint, self.blueprint.model_copy(update=changes)
+        same_head = after.config == before.config
+        kept = {
+            "head": same_head,
+            "refiner": same_head and after.refiner == before.refiner,
+            "critic_encoder": after.privileged == before.privileged,
+        }
+        other = Policy(after)
+        for name, part in self.named_children():
+            if kept.get(name, True):
+                other.get_submodule(name).load_state_dict(part.state_dict())
         return other.to(self.device)
 
     @property
     def device(self) -> torch.device:
         return self.codec.mean.device
 
-    def forward(self, states: Tensor, noise: Tensor | None = None) -> Tensor:
-        """(batch, history, state size) -> (batch, execute, action size), both in raw units."""
-        context, anchor = self._encode(states)
+    @property
+    def encoders(self) -> list[StateEncoder]:
+        """Whose contexts lie side by side in training."""
+        return [self.encoder, self.critic_encoder] if self.critic_encoder else [self.encoder]
+
+    @property
+    def critic_spec(self) -> ContextSpec:
+        """The part of a training context that critics read."""
+        return self.encoders[-1].spec._replace(
+            start=self.encoder.spec.size if self.critic_encoder else 0
+        )
+
+    def forward(self, percepts: Tensor, noise: Tensor | None = None) -> Tensor:
+        """(batch, history, size) -> (batch, execute, action size), in the environment's units."""
+        context, anchor = self.encode(percepts)
         return self.codec.decode(self.draw(context, noise), anchor)
 
     def split_features(self, states: Tensor) -> dict[str, Tensor]:
         """State vectors, along the last axis, as the features that they are made of."""
-        shapes = self.interface.features
-        parts = states.split([math.prod(shape) for shape in shapes.values()], -1)
+        shapes = self.state_features
+        parts = states.split([math.prod(shape) for shape in shapes.values()], -1) if shapes else ()
         return {
             name: part.reshape(*part.shape[:-1], *shapes[name])
             for name, part in zip(shapes, parts, strict=True)
         }
 
+    def states(self, features: Observations, leading: Sequence[int]) -> Tensor:
+        """The state features side by side, after axes of these lengths."""
+        parts = [self._tensor(features[name]).reshape(*leading, -1) for name in self.state_features]
+        return torch.cat([self.codec.mean.new_empty(*leading, 0), *parts], -1).float()
+
+    def perceive(self, states: Tensor, frames: Observations) -> Tensor:
+        """Add the sensors' numbers to states. Both have the same leading axes."""
+        given = {
+            name: encoder.prepare(self._tensor(frames[name]).flatten(0, states.ndim - 2))
+            for name, encoder in (self.sensors.items() if self.sensors else ())
+            if name in frames
+        }
+        return self.perceive_prepared(states, given)
+
+    def perceive_prepared(self, states: Tensor, frames: Mapping[str, Tensor]) -> Tensor:
+        """The frames' leading axes are flattened into one."""
+        if not self.sensors:
+            return states
+        flat = states.flatten(0, -2)
+        sensed = self.sensors(frames, flat, self.encoder.pose(flat))
+        return torch.cat([states, sensed.unflatten(0, states.shape[:-1])], -1)
+
+    def encode(self, percepts: Tensor, privileged: Any = None) -> tuple[Tensor, Tensor]:
+        """Windows of shape (batch, history, size), oldest first -> the context and the anchor."""
+        states = percepts[..., : self.state_size] if self.sensors else percepts
+        context = self.encoder(percepts)
+        if self.critic_encoder and privileged is not None:
+            known = torch.cat([states, self._tensor(privileged)], 2)
+            context = torch.cat([context, self.critic_encoder(known)], 1)
+        return context, self.codec.anchor(states[:, -1])
+
     def observe(self, window: Observations) -> tuple[Tensor, Tensor]:
-        """Features of shape (batch, history, ...), oldest first -> the context and the anchor."""
-        return self._encode(torch.from_numpy(_state(self.interface, window, 2)).to(self.device))
+        """Features of shape (batch, history, ...) -> the training context and the anchor."""
+        return self.encode(self._perceive_window(window), window.get(PRIVILEGED))
 
     def draw(self, context: Tensor, noise: Tensor | None = None) -> Tensor:
         """The standardised actions to carry out: (batch, execute * action size)."""
@@ -126,7 +165,7 @@ class Policy(nn.Module):
     @torch.inference_mode()
     def plan(self, window: Observations, noise: Tensor | None = None) -> np.ndarray:
         """One decision for a batch: (batch, execute, action size), in the environment's units."""
-        return self._decide(_state(self.interface, window, axes=2), noise)
+        return self.forward(self._perceive_window(window), noise).cpu().numpy()
 
     def reset(self) -> None:
         """Forget the last episode. Call this at the start of each one."""
@@ -135,36 +174,51 @@ class Policy(nn.Module):
 
     def act(self, observation: Any) -> np.ndarray:
         """One observation, as the environment gives it -> one action, in its units."""
-        state = self._checked_state(name_observation(observation))
-        self._window.extend([state] * (1 if self._window else self.config.history))
+        step = self._checked(name_observation(observation))
+        self._window.extend([step] * (1 if self._window else self.config.history))
         if not self._queue:
-            with torch.inference_mode():
-                self._queue.extend(self._decide(np.array(self._window)[None], None)[0])
+            self._queue.extend(self._decide())
         return self._queue.popleft().reshape(self.interface.action.shape)
 
-    def _encode(self, states: Tensor) -> tuple[Tensor, Tensor]:
-        return self.encoder(states), self.codec.anchor(states[:, -1])
+    @torch.inference_mode()
+    def _decide(self) -> np.ndarray:
+        percepts = self._tensor(np.array([state for state, _ in self._window]))
+        if self.sensors:
+            steps = zip(percepts[:, None], self._window, strict=True)
+            percepts = torch.cat([self.perceive(state, frames) for state, (_, frames) in steps])
+        return self.forward(percepts[None]).cpu().numpy()[0]
 
-    def _decide(self, states: np.ndarray, noise: Tensor | None) -> np.ndarray:
-        return self.forward(torch.from_numpy(states).to(self.device), noise).cpu().numpy()
+    def _perceive_window(self, window: Observations) -> Tensor:
+        leading = next(iter(window.values())).shape[:2]
+        return self.perceive(self.states(window, leading), window)
 
-    def _checked_state(self, observation: Observations) -> np.ndarray:
-        for name, shape in self.interface.features.items():
-            if name not in observation or observation[name].shape != shape:
+    def _tensor(self, values: Any) -> Tensor:
+        return torch.as_tensor(values, device=self.device)
+
+    def _checked(self, observation: Observations) -> tuple[np.ndarray, Observations]:
+        """The state, and a copy of each frame with an axis in front."""
+        sensors, wanted = self.sensors, self.interface.features
+        lost = [name for name in sensors.spare if name not in observation][:1] if sensors else []
+        clouds = self.interface.of_kind(Kind.POINTS) if sensors else {}
+        for name, shape in wanted.items():
+            found = observation[name].shape if name in observation else None
+            is_cloud = name in clouds and found and len(found) == 2 and found[1] >= 3
+            if found != shape and name not in lost and not is_cloud:
                 given = {key: value.shape for key, value in observation.items()}
                 raise InputError(
-                    f"The policy takes {describe(self.interface.features)}, "
+                    f"The policy takes {describe(wanted)}, "
                     f"but the observation has {describe(given)}."
                 )
-        state = _state(self.interface, observation, axes=0)
+        parts = [observation[name].ravel() for name in self.state_features]
+        state = np.concatenate(parts or [()], dtype=np.float32)
         if not np.isfinite(state).all():
             raise InputError(f"The observation holds a NaN or an infinity: {state}.")
-        return state
-
-
-def _state(interface: Interface, features: Mapping[str, np.ndarray], axes: int) -> np.ndarray:
-    """The features side by side as one vector, after their first `axes` axes."""
-    parts = [
-        features[name].reshape(*features[name].shape[:axes], -1) for name in interface.features
-    ]
-    return np.concatenate(parts, -1, dtype=np.float32)
+        if not sensors:
+            return state, {}
+        present = (name for name in sensors.names if name not in lost)
+        frames = {name: torch.from_numpy(observation[name][None].copy()) for name in present}
+        for name in clouds:
+            frames[name] = sensors[name].prepare(frames[name])
+            if not frames[name].any():
+                raise InputError(f"{name} is empty, or has no point within policy.points.crop.")
+        return state, frames

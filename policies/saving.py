@@ -12,8 +12,10 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor
 
-from embodied.spec import InputError, check_version
+from embodied.spec import InputError
+from embodied.spec.errors import check_version
 from policies.flight import OBSERVATION_SIZE, FlightBlueprint, FlightPolicy
+from policies.lerobot_checkpoint import checkpoint_in, convert
 from policies.network import hidden_precision
 from policies.policy import Blueprint, Policy
 
@@ -32,11 +34,16 @@ def save_policy(policy: Policy | FlightPolicy, folder: Path) -> None:
     else:
         probe = {"state": typical_states(policy, 1, generator)[0]}
         probe["noise"] = torch.randn(1, policy.head.size, generator=generator).to(policy.device)
+        probe |= typical_frames(policy, 1, generator)
     probe["actions"] = _answer(policy, probe).contiguous()
 
     folder.mkdir(parents=True, exist_ok=True)
     tensors = policy.state_dict() | {f"probe.{name}": value for name, value in probe.items()}
-    (folder / WEIGHTS).write_bytes(save(tensors))
+    # Copies, since cameras may share a backbone, and safetensors refuses shared memory.
+    own = {
+        name: value.clone(memory_format=torch.contiguous_format) for name, value in tensors.items()
+    }
+    (folder / WEIGHTS).write_bytes(save(own))
     description = {"format_version": FORMAT_VERSION, **policy.blueprint.model_dump(mode="json")}
     (folder / DESCRIPTION).write_text(json.dumps(description, indent=2))
 
@@ -50,8 +57,11 @@ def policy_folder(path: str | PathLike[str]) -> Path:
 
 
 def load_any(path: str | PathLike[str]) -> Policy | FlightPolicy:
-    folder = policy_folder(path)
     try:
+        if foreign := checkpoint_in(Path(path)):
+            with torch.random.fork_rng(devices=[]):
+                return convert(foreign)
+        folder = policy_folder(path)
         description = dict(json.loads((folder / DESCRIPTION).read_bytes()))
         check_version(description.pop("format_version", None), FORMAT_VERSION, f"The policy {path}")
         with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random stream alone
@@ -88,6 +98,15 @@ def typical_states(policy: Policy, count: int, generator: torch.Generator) -> Te
     return states
 
 
+def typical_frames(policy: Policy, count: int, generator: torch.Generator) -> dict[str, Tensor]:
+    """Prepared ones, of noise."""
+    frames = {}
+    for name, encoder in policy.sensors.items() if policy.sensors else ():
+        noise = torch.rand(count, *encoder.shape, generator=generator).to(policy.device)
+        frames[name] = encoder.typical(noise)
+    return frames
+
+
 def allowed_error(policy: Policy | FlightPolicy, actions: Tensor) -> Tensor:
     """How far another processor's or runtime's actions may be from these."""
     if isinstance(policy, FlightPolicy):
@@ -100,4 +119,5 @@ def _answer(policy: Policy | FlightPolicy, probe: dict[str, Tensor]) -> Tensor:
     if isinstance(policy, FlightPolicy):
         return policy(probe["state"][None], policy.blank_memory(1))[0]
     with hidden_precision(torch.float32):
-        return policy(probe["state"].expand(1, policy.config.history, -1), probe["noise"])
+        percept = policy.perceive_prepared(probe["state"][None], probe)
+        return policy(percept.expand(1, policy.config.history, -1), probe["noise"])

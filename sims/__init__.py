@@ -18,6 +18,23 @@ gymnasium.register(
     max_episode_steps=240,
 )
 
+
+def register_arm_task(env_id: str, task: str, max_episode_steps: int) -> None:
+    """Make a `sims.arm.task.ArmTask`, named as `module:Class`, a Gymnasium environment."""
+    gymnasium.register(
+        env_id,
+        entry_point="sims.arm:make",
+        vector_entry_point="sims.arm:make_vector",
+        max_episode_steps=max_episode_steps,
+        kwargs={"task": task},
+    )
+
+
+register_arm_task("embodied/PickPlace-v0", "sims.arm.tasks.pick_place:PickPlace", 100)
+register_arm_task("embodied/PegInsert-v0", "sims.arm.tasks.peg_insert:PegInsert", 100)
+register_arm_task("embodied/Sort-v0", "sims.arm.tasks.sort:Sort", 250)
+register_arm_task("embodied/Handover-v0", "sims.arm.tasks.handover:Handover", 160)
+
 for task, env_id in QUADROTOR_IDS.items():
     gymnasium.register(
         env_id,

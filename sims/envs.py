@@ -1,41 +1,39 @@
 """The one view that the pipeline has of any environment: explicit resets, and chunks of steps."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import gymnasium
 import numpy as np
 
-from embodied.spec import ActionSpec, InputError, Interface, Observations, name_observation
-from sims.task import Operator
+from embodied.spec import ActionSpec, InputError, Interface, Observations
+from embodied.spec.observations import TASK, dtype_of, name_observation
+from sims.task import Operator, Status
 
 
 @dataclass
 class Steps:
     """What one chunk did in each of n environments. Entries past its length mean nothing."""
 
-    observations: Observations  # (n, chunk, ...), after each action
+    observations: Observations  # (n, chunk, ...), after each action; on the simulator's device
     rewards: np.ndarray  # (n, chunk), the environment's own
     lengths: np.ndarray  # (n,), actions carried out before the episode ended
     success: np.ndarray  # (n,); the first success ends the episode
     terminated: np.ndarray
     truncated: np.ndarray
+    diverged: np.ndarray  # the simulation broke down
     reports_success: np.ndarray  # (n,), whether `info` said anything of success
 
     @classmethod
-    def empty(cls, interface: Interface, count: int, chunk: int) -> Self:
-        observations = {
-            name: np.zeros((count, chunk, *shape), np.float32)
-            for name, shape in interface.states.items()
-        }
+    def empty(cls, observations: Observations, count: int, chunk: int) -> Self:
         rewards = np.zeros((count, chunk), np.float32)
-        return cls(observations, rewards, np.zeros(count, int), *np.zeros((4, count), bool))
+        return cls(observations, rewards, np.zeros(count, int), *np.zeros((5, count), bool))
 
     @property
     def ended(self) -> np.ndarray:
-        return self.success | self.terminated | self.truncated
+        return self.success | self.terminated | self.truncated | self.diverged
 
     def put(self, rows: np.ndarray, part: "Steps") -> None:
         for name, values in part.observations.items():
@@ -46,10 +44,11 @@ class Steps:
 
 
 class Envs(ABC):
-    """`size` environments. `ids` picks some; the others stand still."""
+    """`size` environments. `ids` picks some, in rising order; the others stand still."""
 
     size: int
     interface: Interface
+    instruction: str | None = None  # the user's, in place of the environment's own
 
     @abstractmethod
     def reset(self, ids: np.ndarray, seeds: Sequence[int]) -> Observations: ...
@@ -65,27 +64,65 @@ class Envs(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
-    def _blank_starts(self, count: int) -> Observations:
-        shapes = self.interface.states
-        return {name: np.zeros((count, *shapes[name]), np.float32) for name in shapes}
+    def instructions(self, ids: np.ndarray) -> Sequence[str | None]:
+        """Of the episodes that are running."""
+        return [None] * len(ids)
 
     def operator(self, size: int, rng: np.random.Generator) -> Operator:
         raise InputError(
             "This environment has no scripted operator. Give demonstrations with --data."
         )
 
+    def _blank(self, *axes: int) -> Observations:
+        shapes = self.interface.features
+        return {n: np.zeros((*axes, *shapes[n]), dtype_of(n, shapes[n])) for n in shapes}
 
-def describe_spaces(observations: gymnasium.Space[Any], actions: gymnasium.Space[Any]) -> Interface:
+
+# What one step of some environments gives: observations, rewards, status and truncation.
+type Outcome = tuple[Observations, np.ndarray, Status, np.ndarray]
+
+
+def step_in_batches(
+    step: Callable[[np.ndarray, np.ndarray], Outcome], ids: np.ndarray, actions: np.ndarray
+) -> Steps:
+    """A chunk, for a simulator that steps many environments at once."""
+    count, chunk = actions.shape[:2]
+    steps, rows = Steps.empty({}, count, chunk), np.arange(count)
+    for column in range(chunk):
+        observations, rewards, status, truncated = step(ids[rows], actions[rows, column])
+        for name, values in observations.items():
+            if not column:
+                shape = (count, chunk, *values.shape[1:])
+                on_host = isinstance(values, np.ndarray)
+                blank = np.zeros(shape, values.dtype) if on_host else values.new_zeros(shape)
+                steps.observations[name] = blank
+            steps.observations[name][rows, column] = values
+        steps.rewards[rows, column], steps.lengths[rows] = rewards, column + 1
+        steps.success[rows], steps.terminated[rows] = status.success, status.success | status.failed
+        steps.truncated[rows], steps.diverged[rows] = truncated, status.diverged
+        if not len(rows := rows[~steps.ended[rows]]):
+            break
+    return steps
+
+
+def describe_actions(actions: gymnasium.Space[Any]) -> ActionSpec:
     if not isinstance(actions, gymnasium.spaces.Box) or actions.dtype.kind != "f":
         raise InputError(f"Actions must be continuous (a Box of floats), but they are {actions}.")
-    sample = name_observation(observations.sample())
-    if any(value.dtype.kind not in "biuf" for value in sample.values()):
-        raise InputError(
-            f"Observations must be arrays or dictionaries of them, but they are {observations}."
-        )
 
     def finite(bound: np.ndarray) -> tuple[float | None, ...]:
         return tuple(float(value) if np.isfinite(value) else None for value in bound.flat)
 
-    spec = ActionSpec(shape=actions.shape, low=finite(actions.low), high=finite(actions.high))
-    return Interface(features={name: value.shape for name, value in sample.items()}, action=spec)
+    return ActionSpec(shape=actions.shape, low=finite(actions.low), high=finite(actions.high))
+
+
+def describe_spaces(observations: gymnasium.Space[Any], actions: gymnasium.Space[Any]) -> Interface:
+    action, sample = describe_actions(actions), name_observation(_zeros(observations))
+    return Interface(features={name: value.shape for name, value in sample.items()}, action=action)
+
+
+def _zeros(space: gymnasium.Space[Any]) -> Any:
+    if isinstance(space, gymnasium.spaces.Dict):
+        return {key: _zeros(part) for key, part in space.items() if key != TASK}
+    if space.shape is None or np.dtype(space.dtype).kind not in "biuf":
+        raise InputError(f"Observations must be arrays or dictionaries of them, not {space}.")
+    return np.zeros(space.shape, space.dtype)

@@ -1,5 +1,6 @@
 import os
 import shutil
+from ctypes.util import find_library
 
 import pytest
 import torch
@@ -8,13 +9,23 @@ from commands import embodied
 
 torch.set_num_threads(1)
 
+LIBRARIES = {
+    "egl": find_library("EGL"),
+    "vulkan": os.environ.get("VK_ICD_FILENAMES") or shutil.which("nvidia-smi"),
+}
+
 
 def pytest_runtest_setup(item):
     for marker in item.iter_markers("needs"):
         (program,) = marker.args
-        if not shutil.which(program):
+        if not shutil.which(program) and not LIBRARIES.get(program):
             outcome = pytest.fail if os.environ.get("REQUIRE_PROGRAMS") else pytest.skip
             outcome(f"needs the program {program}")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def own_cache(tmp_path_factory):
+    os.environ["EMBODIED_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
 @pytest.fixture(autouse=True)

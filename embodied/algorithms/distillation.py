@@ -16,7 +16,7 @@ class Distillation(Learner):
     def __init__(self, teacher: Policy, config: DistillConfig) -> None:
         self._config = config
         shape = {"head": "one_step", "steps": 1, "width": config.width, "depth": config.depth}
-        self.student = teacher.variant(teacher.config.model_copy(update=shape), refiner=None)
+        self.student = teacher.variant(config=teacher.config.model_copy(update=shape), refiner=None)
         self.optimiser = Optimiser(self.student.head, config.rate)
 
     def teach(

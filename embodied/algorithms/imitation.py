@@ -1,6 +1,7 @@
 """Behaviour cloning with the head's own loss, and an exponential moving average of the weights."""
 
 from copy import deepcopy
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -26,7 +27,12 @@ class Imitation(Learner):
         config = self._config
         rows = torch.randint(len(contexts), (config.batch,), device=contexts.device)
         loss = self.current.loss(contexts[rows], chunks[rows])
-        value = self.optimiser.step(loss, warm_cosine(step, config.updates))
-        # Early on the average is short, so that it forgets the random start.
-        follow(self.average, self.current, max(1 - config.ema, 9 / (10 + step)))
-        return {"imitation_loss": value}
+        return {"imitation_loss": descend_and_average(self, loss, step, config)}
+
+
+def descend_and_average(learner: Any, loss: Tensor, step: int, config: ImitationConfig) -> float:
+    """`learner` has an `optimiser`, the `current` network and its `average`."""
+    value: float = learner.optimiser.step(loss, warm_cosine(step, config.updates))
+    # Early on the average is short, so that it forgets the random start.
+    follow(learner.average, learner.current, max(1 - config.ema, 9 / (10 + step)))
+    return value

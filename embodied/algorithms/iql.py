@@ -15,7 +15,7 @@ from policies.policy import Policy
 class Critics(Learner):
     def __init__(self, policy: Policy, config: CriticConfig, sparse: bool) -> None:
         self._config = config
-        context, shape = policy.encoder.spec, (config.width, config.depth, sparse)
+        context, shape = policy.critic_spec, (config.width, config.depth, sparse)
         self.q = ValueEnsemble(context, policy.head.executed, config.members, *shape).to(
             policy.device
         )

@@ -1,6 +1,7 @@
 """The one optimiser step that every update goes through."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 from embodied.spec import TrainingError
 
 MAX_GRADIENT_NORM = 1.0
+PRETRAINED_PACE = 0.03  # of the learning rate
 
 
 class Optimiser:
@@ -18,39 +20,58 @@ class Optimiser:
     than the update.
     """
 
-    def __init__(self, module: nn.Module, rate: float, weight_decay: float = 0.0) -> None:
+    def __init__(
+        self,
+        module: nn.Module,
+        rate: float,
+        weight_decay: float = 0.0,
+        pretrained: Iterable[Tensor] = (),
+    ) -> None:
         self._rate, self._weight_decay = rate, weight_decay
         self._parameters: list[Tensor] = [p for p in module.parameters() if p.requires_grad]
+        gentle = set(pretrained)
+        self._parameters.sort(key=gentle.__contains__)
+        fresh = sum(p not in gentle for p in self._parameters)
+        self._groups = [(slice(fresh), 1.0)]
+        if fresh < len(self._parameters):
+            self._groups.append((slice(fresh, None), PRETRAINED_PACE))
         self._means = [torch.zeros_like(p) for p in self._parameters]
         self._squares = [torch.zeros_like(p) for p in self._parameters]
         self._steps = self._parameters[0].new_zeros(())
 
     def step(self, loss: Tensor, pace: float = 1.0) -> float:
         """Descend at `pace` times the learning rate. Returns the loss."""
-        gradients = [g.contiguous() for g in torch.autograd.grad(loss, self._parameters)]
+        gradients = [
+            g.contiguous()
+            for g in torch.autograd.grad(loss, self._parameters, materialize_grads=True)
+        ]
         norm = torch.stack(torch._foreach_norm(gradients)).norm().item()
         if not math.isfinite(norm):
             raise TrainingError("A gradient is not finite. Try a lower learning rate.")
         if norm > MAX_GRADIENT_NORM:
             gradients = list(torch._foreach_mul(gradients, MAX_GRADIENT_NORM / norm))
         self._steps += 1
-        with torch.no_grad():
-            torch._fused_adamw_(
-                self._parameters,
-                gradients,
-                self._means,
-                self._squares,
-                [],
-                [self._steps] * len(gradients),
-                lr=self._rate * pace,
-                beta1=0.9,
-                beta2=0.999,
-                weight_decay=self._weight_decay,
-                eps=1e-8,
-                amsgrad=False,
-                maximize=False,
-            )
+        for group, share in self._groups:
+            self._descend(group, gradients[group], self._rate * pace * share)
         return loss.item()
+
+    @torch.no_grad()
+    def _descend(self, group: slice, gradients: list[Tensor], rate: float) -> None:
+        torch._fused_adamw_(
+            self._parameters[group],
+            gradients,
+            self._means[group],
+            self._squares[group],
+            [],
+            [self._steps] * len(gradients),
+            lr=rate,
+            beta1=0.9,
+            beta2=0.999,
+            weight_decay=self._weight_decay,
+            eps=1e-8,
+            amsgrad=False,
+            maximize=False,
+        )
 
     def restart(self) -> None:
         for tensor in self.state_dict().values():

@@ -18,7 +18,7 @@ from policies.refiner import ResidualSpec
 def with_residual(policy: Policy, config: ResidualConfig) -> Policy:
     """A copy that acts the same, and has a residual to train."""
     spec = ResidualSpec(width=config.width, depth=config.depth, bound=config.bound)
-    return policy.variant(policy.config, policy.blueprint.refiner or spec)
+    return policy.variant(refiner=policy.blueprint.refiner or spec)
 
 
 class ResidualLearner(Learner):

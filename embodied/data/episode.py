@@ -15,6 +15,7 @@ class Outcome(StrEnum):
     SUCCESS = "success"
     TERMINATED = "terminated"  # the task ended it, without success
     TIME_LIMIT = "time_limit"
+    DIVERGED = "diverged"  # the simulation broke down; it counts as a failure, and teaches nothing
     UNKNOWN = "unknown"
 
 
@@ -23,11 +24,11 @@ class Actor(IntEnum):
     SCRIPT = 1
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Episode:
     """T steps. `None` means unknown: a missing reward is not a zero."""
 
-    observations: Observations  # (T + 1, ...)
+    observations: Observations  # (T + 1, ...); a sensor's may be `Frames`
     actions: np.ndarray  # (T, action size), as executed
     outcome: Outcome = Outcome.UNKNOWN
     judged: bool = False  # whether its source tells success from failure
@@ -38,6 +39,7 @@ class Episode:
     success_step: int | None = None  # of the first success, if the recording went on after it
     seed: int | None = None
     policy_version: str | None = None
+    task: str | None = None  # the instruction
 
     def __len__(self) -> int:
         return len(self.actions)
@@ -64,17 +66,21 @@ class Episode:
             raise InputError(f"{where} has no steps.")
         columns = {**self.observations, ACTION: self.actions, "reward": self.rewards}
         for name, values in columns.items():
-            if values is not None and not np.isfinite(values).all():
+            if isinstance(values, np.ndarray) and not np.isfinite(values).all():
                 step = np.argwhere(~np.isfinite(values))[0, 0]
                 raise InputError(f"{where} has a NaN or an infinity in {name}, at step {step}.")
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """The interface lists every feature of the source. Episodes hold those that are not images."""
+    """The interface lists every feature of the source. Episodes may lack its depth maps."""
 
     interface: Interface
     episodes: list[Episode]
+
+
+def sound(episodes: Sequence[Episode]) -> list[Episode]:
+    return [episode for episode in episodes if episode.outcome is not Outcome.DIVERGED]
 
 
 def worth_imitating(episodes: Sequence[Episode]) -> list[Episode]:

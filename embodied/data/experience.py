@@ -8,8 +8,10 @@ import torch
 from torch import Tensor
 
 from embodied.algorithms.returns import window_returns
+from embodied.data.contexts import observe
 from embodied.data.episode import Episode
 from embodied.data.objective import Objective
+from embodied.spec.observations import PRIVILEGED
 from policies.normalisation import windows
 from policies.policy import Policy
 
@@ -24,22 +26,19 @@ class Transitions(NamedTuple):
     next_context: Tensor
 
 
-def observe(policy: Policy, episode: Episode) -> tuple[Tensor, Tensor]:
-    """The context and anchor at each of the T + 1 observations."""
-    history = policy.config.history
-    return policy.observe(
-        {n: windows(v, history, 1 - history) for n, v in episode.observations.items()}
-    )
+def whole_chunks(policy: Policy, episode: Episode, anchors: Tensor) -> Tensor:
+    """The chunk that followed each step. Past the end, it holds still."""
+    past = policy.head.past
+    actions = np.roll(windows(episode.actions, policy.config.horizon, -past), -past, 1)
+    return policy.codec.encode(torch.from_numpy(actions).to(policy.device), anchors[:-1])
 
 
 def imitation_pairs(policy: Policy, episodes: Sequence[Episode]) -> tuple[Tensor, Tensor]:
-    """Each step's context, and the whole chunk that followed. Past the end, it holds still."""
+    """Each step's context, and its whole chunk."""
     contexts, chunks = [], []
-    for episode in episodes:
-        context, anchor = observe(policy, episode)
-        actions = torch.from_numpy(windows(episode.actions, policy.config.horizon, 0))
+    for episode, (context, anchors) in zip(episodes, observe(policy, episodes), strict=True):
         contexts.append(context[:-1])
-        chunks.append(policy.codec.encode(actions.to(policy.device), anchor[:-1]))
+        chunks.append(whole_chunks(policy, episode, anchors))
     return torch.cat(contexts), torch.cat(chunks)
 
 
@@ -70,10 +69,15 @@ class Experience:
         return self._columns[name][: self._filled[name]]
 
     def add(self, episodes: Sequence[Episode]) -> None:
-        for episode in episodes:
-            rewards = self._objective.rewards(episode)
-            if rewards is not None:
-                self._add(episode, rewards)
+        privileged = self._policy.critic_encoder is not None
+        rewards = {
+            e: self._objective.rewards(e)
+            for e in episodes
+            if not privileged or PRIVILEGED in e.observations
+        }
+        known = {episode: paid for episode, paid in rewards.items() if paid is not None}
+        for episode, seen in zip(known, observe(self._policy, known), strict=True):
+            self._add(episode, known[episode], *seen)
 
     def pick(self, count: int, recent: int | None = None) -> Tensor:
         """Random rows. With `recent`, half of them are among that many newest."""
@@ -94,11 +98,10 @@ class Experience:
             self.contexts(rows), self["chunk"][rows], reward, discount, self["context"][later]
         )
 
-    def _add(self, episode: Episode, rewards: np.ndarray) -> None:
+    def _add(self, episode: Episode, rewards: np.ndarray, context: Tensor, anchor: Tensor) -> None:
         steps = len(rewards) - (not episode.terminal and not episode.has_last_observation)
         if not steps:
             return
-        context, anchor = observe(self._policy, episode)
         execute, offset = self._spans[0], self._filled.get("context", 0)
         # Past the end, the motion goes on. Holding still would tell critics that an end is near.
         padded = np.pad(episode.actions, ((0, execute), (0, 0)), "reflect", reflect_type="odd")

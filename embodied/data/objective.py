@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from embodied.algorithms.returns import window_returns
-from embodied.data.episode import Episode, success_is_reported
+from embodied.data.episode import Episode, Outcome, success_is_reported
 from policies.normalisation import divisor, moments
 
 
@@ -26,6 +26,8 @@ class Objective(NamedTuple):
 
     def rewards(self, episode: Episode) -> np.ndarray | None:
         """Up to the first success, or `None` if they are unknown."""
+        if episode.outcome is Outcome.DIVERGED:
+            return None
         if not self.sparse:
             return None if episode.rewards is None else episode.rewards / self.scale
         if not episode.scored:

@@ -6,25 +6,27 @@ from pathlib import Path
 
 import numpy as np
 
-from embodied.data import lerobot_v3, store, zarr_buffer
+from embodied.data import hdf5, hub, lerobot_files, store, zarr_buffer
 from embodied.data.episode import Dataset, Episode
-from embodied.spec import STATE, STATE_ALIASES, Features, InputError, Interface, describe
+from embodied.spec import STATE, Features, InputError, Interface, Kind, Observations, describe
+from embodied.spec.observations import PRIVILEGED, STATE_ALIASES, kind_of
+
+FORMATS = (lerobot_files, zarr_buffer, hdf5, store)
 
 
-def read_dataset(path: Path) -> Dataset:
+def read_dataset(source: str | Path) -> Dataset:
+    path = hub.locate(source, "dataset")
     if not path.exists():
-        raise InputError(f"The data set {path} does not exist.")
-    if lerobot_v3.recognises(path):
-        dataset = lerobot_v3.read(path)
-    elif zarr_buffer.recognises(path):
-        dataset = zarr_buffer.read(path)
-    elif store.shards(path):
-        dataset = store.read(path)
-    else:
+        on_hub = f" If it is on the hub, write {hub.PREFIX}{path}." * (len(path.parts) == 2)
+        raise InputError(f"The data set {path} does not exist.{on_hub}")
+    reader = next((reader for reader in FORMATS if reader.recognises(path)), None)
+    if reader is None:
         raise InputError(
-            f"{path} holds no data set: no LeRobot v3 (meta/info.json), no zarr replay buffer "
-            f"(.zgroup or zarr.json) and no episodes of embodied's own (*{store.SUFFIX})."
+            f"{path} holds no data set: no LeRobot (meta/info.json), no zarr replay buffer "
+            "(.zgroup or zarr.json), no HDF5 (a file *.h5 or *.hdf5) and no episodes of "
+            f"embodied's own (*{store.SUFFIX})."
         )
+    dataset: Dataset = reader.read(path)
     if not dataset.episodes:
         raise InputError(f"The data set {path} is empty.")
     for index, episode in enumerate(dataset.episodes):
@@ -34,16 +36,15 @@ def read_dataset(path: Path) -> Dataset:
 
 def renamed(dataset: Dataset, names: Mapping[str, str]) -> Dataset:
     """`names` maps a feature's name in the data to the name that it should have."""
+    episodes = [replace(e, observations=rekeyed(e.observations, names)) for e in dataset.episodes]
+    features = rekeyed(dataset.interface.features, names)
+    return Dataset(Interface(features=features, action=dataset.interface.action), episodes)
 
-    def rename[T](by_name: Mapping[str, T]) -> dict[str, T]:
-        kept = {name: value for name, value in by_name.items() if name not in names}
-        return kept | {new: by_name[old] for old, new in names.items() if old in by_name}
 
-    interface = Interface(
-        features=rename(dataset.interface.features), action=dataset.interface.action
-    )
-    episodes = [replace(e, observations=rename(e.observations)) for e in dataset.episodes]
-    return Dataset(interface, episodes)
+def rekeyed[T](by_name: Mapping[str, T], names: Mapping[str, str]) -> dict[str, T]:
+    """In the same order. A renamed entry replaces one that had its new name."""
+    taken = {new for old, new in names.items() if old in by_name} - names.keys()
+    return {names.get(name, name): value for name, value in by_name.items() if name not in taken}
 
 
 def fitted(dataset: Dataset, wanted: Interface, ours: str, theirs: str) -> list[Episode]:
@@ -52,11 +53,10 @@ def fitted(dataset: Dataset, wanted: Interface, ours: str, theirs: str) -> list[
     for name, shape in wanted.features.items():
         if name in shapes and {shape, shapes[name]} == {(), (1,)}:  # LeRobot has no scalars
             shapes[name] = shape
-    if missing := {name: shape for name, shape in wanted.features.items() if name not in shapes}:
+    if not wanted.features.keys() <= shapes.keys():
         raise InputError(
             f"A feature is missing: {theirs} has {describe(shapes)}, but {ours} needs "
-            f"{describe(missing)}. If only the name differs, map it: "
-            f"'rename={{NAME_IN_THE_DATA: {next(iter(missing))}}}'"
+            f"{describe(wanted.features)}. {how_to_rename(shapes, wanted.features)}"
         )
     for name in {f"observation.{alias}" for alias in STATE_ALIASES[2:]} - wanted.features.keys():
         if name in shapes and shapes[name] == wanted.features.get(STATE):
@@ -66,16 +66,23 @@ def fitted(dataset: Dataset, wanted: Interface, ours: str, theirs: str) -> list[
             )
     wanted.require(Interface(features=shapes, action=dataset.interface.action), ours, theirs)
     _check_range(dataset, wanted, ours, theirs)
-    return [
-        replace(
-            episode,
-            observations={
-                name: episode.observations[name].reshape(-1, *shape)
-                for name, shape in wanted.features.items()
-            },
-        )
-        for episode in dataset.episodes
-    ]
+    states = wanted.of_kind(Kind.STATE)
+
+    def fit(seen: Observations) -> Observations:
+        kept = {name: seen[name] for name in (*wanted.features, PRIVILEGED) if name in seen}
+        return kept | {name: seen[name].reshape(-1, *shape) for name, shape in states.items()}
+
+    return [replace(e, observations=fit(e.observations)) for e in dataset.episodes]
+
+
+def how_to_rename(old: Features, new: Features) -> str:
+    """Pairs up, in order, the features of each kind that only one side has."""
+    spare = [name for name in old if name not in new]
+    pairs = []
+    for name in (name for name in new if name not in old):
+        alike = [n for n in spare if kind_of(n, old[n]) is kind_of(name, new[name])]
+        pairs.append(f"{spare.pop(spare.index(alike[0])) if alike else 'OLD_NAME'}: {name}")
+    return f"If only names differ, map them, for example: 'rename={{{', '.join(pairs)}}}'"
 
 
 def _check_range(dataset: Dataset, wanted: Interface, ours: str, theirs: str) -> None:

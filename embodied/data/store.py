@@ -3,14 +3,18 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
+from safetensors.numpy import save_file
 
 from embodied import files
-from embodied.data.episode import Dataset, Episode, Outcome
-from embodied.spec import InputError, Interface, check_version
+from embodied.data.episode import Dataset, Episode, Outcome, sound
+from embodied.data.frames import RawFrames, identity_of
+from embodied.spec import InputError, Interface
+from embodied.spec.errors import check_version
+from embodied.spec.observations import SENSORS, dtype_of
 
 FORMAT_VERSION = 1
 SUFFIX = ".episodes.safetensors"
@@ -22,6 +26,7 @@ _PER_EPISODE = (
     "success_step",
     "seed",
     "policy_version",
+    "task",
 )
 
 
@@ -32,12 +37,14 @@ def write_shard(path: Path, interface: Interface, episodes: Sequence[Episode]) -
         for name, values in columns.items():
             if values is not None:
                 tensors[f"{index}/{name}"] = np.ascontiguousarray(values)
+    recorded = {n: s for n, s in interface.features.items() if n in episodes[0].observations}
     header = {
         "format_version": FORMAT_VERSION,
-        "interface": interface.model_dump(mode="json"),
+        "interface": Interface(features=recorded, action=interface.action).model_dump(mode="json"),
         "episodes": [{name: getattr(e, name) for name in _PER_EPISODE} for e in episodes],
     }
-    files.write_bytes(path, save(tensors, {"embodied": json.dumps(header)}))
+    with files.new_file(path) as draft:
+        save_file(tensors, draft, {"embodied": json.dumps(header)})
 
 
 def read_shard(path: Path) -> Dataset:
@@ -46,16 +53,41 @@ def read_shard(path: Path) -> Dataset:
             header = json.loads(file.metadata()["embodied"])
             check_version(header["format_version"], FORMAT_VERSION, str(path))
             interface, stored = Interface.model_validate(header["interface"]), set(file.keys())
-            episodes = []
+            sensors, episodes = interface.of_kind(*SENSORS), []
+            places = _places(path) if sensors else {}
             for index, facts in enumerate(header["episodes"]):
                 names = [name for name in _PER_STEP if f"{index}/{name}" in stored]
                 steps = {name: file.get_tensor(f"{index}/{name}") for name in names}
-                seen = {name: file.get_tensor(f"{index}/{name}") for name in interface.states}
+                seen = {
+                    name: _frames(path, index, name, places)
+                    if name in sensors
+                    else file.get_tensor(f"{index}/{name}")
+                    for name in interface.features
+                }
                 facts["outcome"] = Outcome(facts["outcome"])
                 episodes.append(Episode(seen, **steps, **facts))
     except (SafetensorError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is cut off or damaged: {error}") from error
     return Dataset(interface, episodes)
+
+
+def _places(path: Path) -> dict[str, tuple[int, tuple[int, ...]]]:
+    """Each tensor's offset in the file, and its shape, from safetensors' own header."""
+    with path.open("rb") as file:
+        length = int.from_bytes(file.read(8), "little")
+        header = json.loads(file.read(length))
+    del header["__metadata__"]
+    return {k: (8 + length + v["data_offsets"][0], tuple(v["shape"])) for k, v in header.items()}
+
+
+def _frames(path: Path, index: int, name: str, places: dict[str, Any]) -> RawFrames:
+    offset, shape = places[f"{index}/{name}"]
+    dtype, place = np.dtype(dtype_of(name, shape[1:])), f"{name} in episode {index} of {path}"
+    return RawFrames(path, offset, shape, dtype, identity_of(path, index, name), place)
+
+
+def recognises(path: Path) -> bool:
+    return bool(shards(path))
 
 
 def shards(path: Path) -> list[Path]:
@@ -72,4 +104,4 @@ def read(path: Path) -> Dataset:
         part = read_shard(shard)
         dataset.interface.require(part.interface, str(first), str(shard))
         dataset.episodes.extend(part.episodes)
-    return dataset
+    return Dataset(dataset.interface, sound(dataset.episodes))

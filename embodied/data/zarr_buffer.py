@@ -2,14 +2,19 @@
 
 import re
 import zipfile
+from collections.abc import Iterator
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from embodied.data.columns import REWARD, SUCCESS, TERMINATED, split_episodes
 from embodied.data.episode import Dataset
-from embodied.spec import ACTION, ActionSpec, InputError, Interface, feature_names, is_image
+from embodied.data.frames import EncodedFrames, feature_shape, slices
+from embodied.data.recordings import REWARD, SUCCESS, TERMINATED, require_length, split, to_episodes
+from embodied.spec import ACTION, ActionSpec, InputError, Interface, Kind
+from embodied.spec.observations import feature_names
 
 _SIGNALS = {
     "action": ACTION,
@@ -47,20 +52,45 @@ def read(path: Path) -> Dataset:
             )
         columns = {key: a for key, a in columns.items() if not _BOOKKEEPING.fullmatch(key)}
         features = dict(zip(feature_names(tuple(columns)), columns.values(), strict=True))
-        episodes = split_episodes(
-            {name: _whole(a, path) for name, a in features.items() if not is_image(a.shape[1:])},
+        shapes = {name: feature_shape(name, a.shape[1:], path) for name, a in features.items()}
+        interface = Interface(features=shapes, action=ActionSpec(shape=signals[ACTION].shape[1:]))
+        ends = np.asarray(arrays["meta/episode_ends"][:], int)
+        recordings = split(
+            {n: _whole(features[n], path) for n in interface.of_kind(Kind.STATE, Kind.PRIVILEGED)},
             {
                 name: _whole(a, path) if name == ACTION else np.asarray(a[:])
                 for name, a in signals.items()
             },
-            np.asarray(arrays["meta/episode_ends"][:], int),
+            ends,
             str(path),
         )
+        for name in interface.of_kind(Kind.IMAGE, Kind.POINTS) if recordings else ():
+            for recording, frames in zip(
+                recordings, _frames(name, features[name], ends, path), strict=True
+            ):
+                recording.observations[name] = frames
     except (OSError, ValueError, RuntimeError, TypeError, zipfile.BadZipFile) as error:
         raise InputError(f"{path} is cut off or damaged: {error}") from error
-    shapes = {name: array.shape[1:] for name, array in features.items()}
-    action = ActionSpec(shape=signals[ACTION].shape[1:])
-    return Dataset(Interface(features=shapes, action=action), episodes)
+    return Dataset(interface, to_episodes(recordings, str(path)))
+
+
+def _frames(name: str, array: Any, ends: np.ndarray, path: Path) -> Iterator[EncodedFrames]:
+    require_length(name, array.shape[0], ends[-1], str(path))
+    stored = [path] if path.is_file() else (path / array.path).rglob("*")
+    stamps = [file.stat().st_mtime_ns for file in stored]
+    complete = array.nchunks_initialized == array.nchunks
+
+    def decode(start: int, end: int) -> Iterator[np.ndarray]:
+        for block in slices(array, start, end):
+            blank = (block == (array.fill_value or 0)).reshape(len(block), -1).all(1)
+            if not complete and blank.any():
+                raise ValueError("some of its chunks are missing")
+            yield block
+
+    for index, (start, end) in enumerate(pairwise([0, *ends.tolist()])):
+        identity = repr((str(path.resolve()), array.path, len(stamps), sum(stamps), start, end))
+        place = f"{name} in episode {index} of {path}"
+        yield EncodedFrames(name, end - start, partial(decode, start, end), identity, place)
 
 
 def _whole(array: Any, path: Path) -> np.ndarray:

@@ -105,6 +105,11 @@ def _describe_flight(policy: FlightPolicy) -> tuple[Program, dict[str, Any]]:
 
 @torch.no_grad()
 def _describe_chunks(policy: Policy) -> tuple[Program, dict[str, Any]]:
+    if policy.sensors:
+        raise InputError(
+            f"C is for policies on state alone, and this reads {', '.join(policy.sensors.names)}. "
+            "Use --target onnx."
+        )
     if policy.config.head != "one_step":
         raise InputError(
             f"C is for one-step policies, and this is a {policy.config.head} policy. "

@@ -19,9 +19,17 @@ class _ByFeature(nn.Module):
         self.policy = policy
 
     def forward(self, *inputs: Tensor) -> Tensor:
-        *features, noise = inputs
-        windows = [values.reshape(*values.shape[:2], -1) for values in features]
-        return self.policy(torch.cat(windows, 2), noise)
+        """The states, then the prepared frames, then the noise."""
+        policy, (*features, noise) = self.policy, inputs
+        count = len(policy.state_features)
+        states = policy.states(
+            dict(zip(policy.state_features, features, strict=False)), features[0].shape[:2]
+        )
+        names = policy.sensors.names if policy.sensors else ()
+        frames = {
+            n: values.flatten(0, 1) for n, values in zip(names, features[count:], strict=True)
+        }
+        return policy(policy.perceive_prepared(states, frames), noise)
 
 
 @torch.no_grad()
@@ -44,8 +52,12 @@ def write(policy: Policy | FlightPolicy, folder: Path) -> list[str]:
         expected = torch.cat(policy(*inputs.values()), 1)
     else:
         windows, noise = probes.decisions(policy)
-        inputs = policy.split_features(windows) | {"noise": noise}
-        module, outputs, expected = _ByFeature(policy), ["actions"], policy(windows, noise)
+        frames = probes.frames(policy)
+        expected = policy(policy.perceive_prepared(windows, frames), noise)
+        inputs = policy.split_features(windows)
+        inputs |= {name: values.unflatten(0, windows.shape[:2]) for name, values in frames.items()}
+        inputs["noise"] = noise
+        module, outputs = _ByFeature(policy), ["actions"]
 
     examples = tuple(values.contiguous() for values in inputs.values())
     shapes = torch.export.ShapesCollection()

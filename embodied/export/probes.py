@@ -7,7 +7,7 @@ from torch import Tensor
 from embodied.spec import TrainingError
 from policies.flight import OBSERVATION_SIZE, FlightPolicy
 from policies.policy import Policy
-from policies.saving import allowed_error, typical_states
+from policies.saving import allowed_error, typical_frames, typical_states
 
 COUNT = 200
 
@@ -28,6 +28,11 @@ def decisions(policy: Policy) -> tuple[Tensor, Tensor]:
     motion = torch.randn(COUNT, policy.config.history, states.shape[2], generator=generator)
     windows = states + 0.02 * states.std(0) * motion
     return windows, torch.randn(COUNT, policy.head.size, generator=generator)
+
+
+def frames(policy: Policy) -> dict[str, Tensor]:
+    """To go with `decisions`, with the windows' two axes as one."""
+    return typical_frames(policy, COUNT * policy.config.history, torch.Generator().manual_seed(0))
 
 
 def agreement(what: str, policy: Policy | FlightPolicy, found: np.ndarray, expected: Tensor) -> str:

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Self
 
 from embodied import files
-from embodied.spec import InputError, Settings, check_version
+from embodied.spec import InputError, Settings
+from embodied.spec.errors import check_version
 from sims import FlightTask
 from sims.quadrotor.airframe import Airframe
 

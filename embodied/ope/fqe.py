@@ -26,7 +26,7 @@ def fitted_q(policies: Sequence[Policy], experience: Experience, config: GateCon
     """
     first = policies[0]
     shape = (config.members, config.width, 2, experience.sparse, len(policies))
-    q = ValueEnsemble(first.encoder.spec, first.head.executed, *shape).to(first.device)
+    q = ValueEnsemble(first.critic_spec, first.head.executed, *shape).to(first.device)
     slow_q, optimiser = deepcopy(q), Optimiser(q, config.rate)
 
     def choices(context: Tensor) -> Tensor:

@@ -31,10 +31,17 @@ class WorldModel(Learner):
     """An ensemble. From a context and a chunk, each predicts the change, the reward and the end."""
 
     def __init__(self, policy: Policy, config: GateConfig) -> None:
-        self._config, self._encoder = config, policy.encoder
-        outputs = policy.encoder.core_size + 2
+        self._config, self._encoders = config, policy.encoders
+        core, is_pose, width = list[int](), [], 0
+        for encoder in self._encoders:
+            core += range(width, width + encoder.core_size)
+            is_pose += [entry < encoder.pose_size for entry in range(encoder.core_size)]
+            width += encoder.spec.size
+        # Which of the context's entries are predicted, and which of those are predicted as changes.
+        self._core, self._is_pose = (torch.tensor(x, device=policy.device) for x in (core, is_pose))
+        spec, outputs = policy.encoder.spec._replace(size=width), len(core) + 2
         self.members = nn.ModuleList(
-            Network(policy.encoder.spec, policy.head.executed, outputs, config.width, 3).start_at(0)
+            Network(spec, policy.head.executed, outputs, config.width, 3).start_at(0)
             for _ in range(config.members)
         ).to(policy.device)
         self.optimiser = Optimiser(self.members, 2 * config.rate)
@@ -45,8 +52,8 @@ class WorldModel(Learner):
         core, reward, end = self._predict(batch.context, batch.chunk)
         ended = (batch.discount == 0).float().expand_as(end)
         # Contacts make the error heavy-tailed, so it is not squared.
-        error = (core - batch.next_context[:, : core.shape[2]]).abs()
-        error = error[..., : self._encoder.pose_size].mean(2) + 0.1 * error.mean(2)
+        error = (core - batch.next_context[:, self._core]).abs()
+        error = error @ (self._is_pose / self._is_pose.sum()) + 0.1 * error.mean(2)
         # A sparse reward comes only with an end, so it is learned and paid given one.
         paid = ended if experience.sparse else 1
         loss = 10 * error * (1 - ended) + paid * (reward - batch.reward).square()
@@ -80,15 +87,21 @@ class WorldModel(Learner):
             running = running * (1 - end)
             lost = -trusted * (-config.distrust * _disagreement(cores) / usual).expm1()
             cautious, trusted = cautious + running * lost * worst * left, trusted - lost
-            context = self._encoder.complete(cores[own].clamp(-MAX_CONTEXT, MAX_CONTEXT))
+            context = self._complete(cores[own].clamp(-MAX_CONTEXT, MAX_CONTEXT))
         return Imagined(*(x.view(config.members, -1) for x in (worth / decisions, cautious)))
 
     def _predict(self, context: Tensor, chunk: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The next pose and motion, the reward, and the end's logit; members on the first axis."""
         output = torch.stack([member(context, chunk) for member in self.members])
-        change, motion, reward, end = output.tensor_split([self._encoder.pose_size, -2, -1], 2)
-        pose = context[:, : self._encoder.pose_size] + 0.3 * change
-        return torch.cat([pose, motion], 2), reward[..., 0], end[..., 0]
+        core, reward, end = output.tensor_split([-2, -1], 2)
+        core = torch.where(self._is_pose, context[:, self._core] + 0.3 * core, core)
+        return core, reward[..., 0], end[..., 0]
+
+    def _complete(self, core: Tensor) -> Tensor:
+        parts = core.split([encoder.core_size for encoder in self._encoders], 1)
+        return torch.cat(
+            [e.complete(part) for e, part in zip(self._encoders, parts, strict=True)], 1
+        )
 
 
 def _disagreement(predictions: Tensor) -> Tensor:

@@ -19,12 +19,17 @@ def describe_result(result: StageResult | Score) -> str:
 def describe_score(score: Score) -> str:
     what = "" if score.success_rate is None else "success "
     sample = f"{score.episodes} episodes of {score.mean_steps:.1f} steps on average"
-    return f"{what}{describe_result(score)} over {sample}"
+    return f"{what}{describe_result(score)} over {sample}{_diverged(score)}"
 
 
 def headline(result: StageResult) -> str:
     kept = "" if result.handed_on else " Its own policy was worse, so the earlier one is kept."
-    return f"{result.name}: {describe_result(result)}, after {result.seconds:.0f} s.{kept}"
+    figure = describe_result(result) + _diverged(result)
+    return f"{result.name}: {figure}, after {result.seconds:.0f} s.{kept}"
+
+
+def _diverged(result: StageResult | Score) -> str:
+    return f" ({result.diverged} simulations diverged)" if result.diverged else ""
 
 
 def table(summary: Summary) -> list[list[str]]:

@@ -4,7 +4,6 @@ import io
 import multiprocessing
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import closing
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ from PIL import Image
 
 from embodied.config import EnvConfig
 from embodied.data.episode import Episode
-from sims.adapters import open_envs
+from embodied.inputs import environments
 
 MAX_FRAMES = 120
 MAX_SIDE = 256  # pixels
@@ -33,9 +32,9 @@ def film(config: EnvConfig, episodes: Sequence[Episode]) -> list[Clip]:
 
 
 def _film(config: EnvConfig, episodes: Sequence[Episode]) -> list[Clip]:
-    assert config.id is not None
     clips, only = [], np.array([0])
-    with closing(open_envs(config.id, config.options, 1, 1, config.max_steps, render=True)) as envs:
+    with environments(config.model_copy(update={"count": 1}), 1, render=True) as envs:
+        assert envs is not None
 
         def picture() -> Image.Image:
             pixels = envs.render()

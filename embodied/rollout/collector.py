@@ -1,15 +1,17 @@
 """Where stages get episodes from. Each batch has a name, and is run only once."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 from embodied.data import store
-from embodied.data.episode import Episode
+from embodied.data.episode import Episode, sound
+from embodied.progress import OnProgress
 from embodied.rollout.drivers import Driver, Scripted
 from embodied.rollout.episodes import run_episodes
 from embodied.seeds import Purpose, derive, episode_seeds, seed_torch
+from embodied.spec import InputError
+from embodied.spec.observations import SENSORS
 from sims.envs import Envs
 
 
@@ -21,7 +23,7 @@ class Collector:
         envs: Envs,
         seed: int,
         folder: Path | None = None,
-        on_progress: Callable[[str, int, int], None] = lambda *_: None,
+        on_progress: OnProgress = lambda *_: None,
     ) -> None:
         self.envs = envs
         self._seed, self._folder, self._on_progress = seed, folder, on_progress
@@ -45,12 +47,20 @@ class Collector:
                 episodes += store.read_shard(path).episodes
                 continue
             seed_torch(*stream, "actions", first)
-            batch = run_episodes(
-                self.envs, driver, seeds[first : first + self.envs.size], first, name
-            )
+            # Frames are large, so they are kept only where they may be learned from.
+            with_frames = path is not None and purpose is not Purpose.TEST
+            some = seeds[first : first + self.envs.size]
+            batch = run_episodes(self.envs, driver, some, first, name, with_frames)
             if path:
                 store.write_shard(path, self.envs.interface, batch)
+                if self.envs.interface.of_kind(*SENSORS):
+                    batch = store.read_shard(path).episodes  # which leaves the frames on disk
             episodes += batch
+        if count > 1 and not sound(episodes):
+            raise InputError(
+                f"All {count} simulations diverged, or gave a NaN or an infinity, within "
+                f"{max(map(len, episodes))} steps."
+            )
         return episodes
 
     def recall(self, name: str, count: int) -> list[Episode]:

@@ -10,9 +10,10 @@ from embodied.algorithms.iql import Critics, best_of
 from embodied.algorithms.ppo import Decisions
 from embodied.algorithms.returns import window_returns
 from embodied.config import CollectionConfig
+from embodied.data.contexts import observe
 from embodied.data.episode import Actor, Episode
-from embodied.data.experience import observe
-from embodied.spec import STATE, Observations
+from embodied.spec import Observations
+from embodied.spec.observations import on_host
 from policies.config import Exploration
 from policies.heads import DenoisingHead, Path
 from policies.network import hidden_precision
@@ -36,7 +37,8 @@ class Scripted(Driver):
         self._operator = operator
 
     def __call__(self, episodes: np.ndarray, window: Observations) -> np.ndarray:
-        return self._operator.act(episodes, window[STATE][:, -1])[:, None]
+        latest = {name: on_host(values[:, -1]) for name, values in window.items()}
+        return self._operator.act(episodes, latest)[:, None]
 
 
 class Deployed(Driver):
@@ -56,7 +58,8 @@ class _Exploring(Driver):
 
     @torch.no_grad()
     def __call__(self, episodes: np.ndarray, window: Observations) -> np.ndarray:
-        context, anchor = self._policy.observe(window)
+        with hidden_precision(torch.float32):  # the sensors, as when it is deployed
+            context, anchor = self._policy.observe(window)
         return self._policy.codec.decode(self._choose(episodes, context), anchor).cpu().numpy()
 
     @abstractmethod
@@ -98,7 +101,7 @@ class Stochastic(_Exploring):
         return self._policy.refiner(context, chunk) if self._policy.refiner else chunk
 
     def decisions(
-        self, episodes: list[Episode], rewards: list[np.ndarray], discount: float
+        self, episodes: list[Episode], rewards: list[np.ndarray | None], discount: float
     ) -> list[Decisions]:
         """Join the chains to the episodes that they drove."""
         policy, owners = self._policy, np.concatenate(self._owners)
@@ -107,7 +110,12 @@ class Stochastic(_Exploring):
             torch.cat(part)[order].split(counts) for part in zip(*self._paths, strict=True)
         )
         joined = []
-        for episode, reward, *path in zip(episodes, rewards, points, log_probs, strict=True):
+        seen = observe(policy, episodes)
+        for episode, reward, (contexts, _), *path in zip(
+            episodes, rewards, seen, points, log_probs, strict=True
+        ):
+            if reward is None:
+                continue
             assert episode.decisions is not None
             starts = np.flatnonzero(episode.decisions)
             gathered, weight, later = (
@@ -116,7 +124,7 @@ class Stochastic(_Exploring):
                     reward, episode.terminal, policy.config.execute, discount
                 )
             )
-            context = observe(policy, episode)[0][np.append(starts, len(episode))]
+            context = contexts[np.append(starts, len(episode))]
             executed = (later - starts) * policy.interface.action.size
             columns = (
                 torch.tensor(c, dtype=torch.float32, device=policy.device)

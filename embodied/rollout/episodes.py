@@ -1,83 +1,103 @@
 """Run one batch of episodes, each to its end."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
+import torch
 
 from embodied.data.episode import Episode, Outcome
 from embodied.rollout.drivers import Driver
-from embodied.spec import Observations
+from embodied.spec import InputError, Kind, Observations
+from embodied.spec.observations import SENSORS, on_host
 from sims.envs import Envs, Steps
 
 
 def run_episodes(
-    envs: Envs, driver: Driver, seeds: Sequence[int], first: int = 0, version: str | None = None
+    envs: Envs,
+    driver: Driver,
+    seeds: Sequence[int],
+    first: int = 0,
+    version: str | None = None,
+    with_frames: bool = True,
 ) -> list[Episode]:
     """One episode per seed, at most `envs.size`. The driver knows them as `first`, `first + 1`...
 
     None is cut short or replaced, so quick episodes are not counted more often than slow ones.
     """
-    running = np.arange(len(seeds))
+    running, interface = np.arange(len(seeds)), envs.interface
+    states = interface.of_kind(Kind.STATE, Kind.PRIVILEGED)
+    kept = states | (interface.of_kind(*SENSORS) if with_frames else {})
     starts = envs.reset(running, seeds)
-    window = {name: start[:, None].repeat(driver.history, 1) for name, start in starts.items()}
-    low, high = envs.interface.action.bounds()
+    tasks = [envs.instruction or words for words in envs.instructions(running)]
+    # The driver's observations stay on the simulator's device. Only the record is copied.
+    window = {
+        n: torch.as_tensor(v)[:, None].repeat_interleave(driver.history, 1)
+        for n, v in starts.items()
+    }
+    starts = {name: on_host(starts[name]) for name in kept}
+    for name in states:
+        if not np.isfinite(starts[name]).all():
+            raise InputError(f"The environment starts with a NaN or an infinity in {name}.")
+
+    low, high = interface.action.bounds()
     chunks: list[list[tuple[np.ndarray, Steps, int]]] = [[] for _ in seeds]
     while len(running):
         actions = driver(first + running, window).clip(low, high).astype(np.float32)
         steps = envs.step(running, actions)
+        seen, steps.observations = (
+            steps.observations,
+            {n: on_host(steps.observations[n]) for n in kept},
+        )
+        for values in (steps.rewards, *(steps.observations[name] for name in states)):
+            steps.diverged |= ~np.isfinite(values).reshape(len(running), -1).all(1)
         for row, index in enumerate(running):
             chunks[index].append((actions, steps, row))
         # An episode that goes on has carried out its whole chunk.
         going = ~steps.ended
         running = running[going]
-        window = {
-            name: np.concatenate([past[going], steps.observations[name][going]], 1)[
-                :, -driver.history :
-            ]
-            for name, past in window.items()
-        }
-        if not all(np.isfinite(values).all() for values in window.values()):
-            break  # `check` below names it, before the policy turns it into an action
+        for name, past in window.items():
+            latest = torch.as_tensor(seen[name])[:, -driver.history :][going]
+            window[name] = torch.cat([past[:, latest.shape[1] :][going], latest], 1)
 
-    episodes = [
-        _assemble(
-            {name: start[index] for name, start in starts.items()},
-            chunks[index],
-            driver,
-            seed,
-            version,
+    return [
+        replace(
+            _assemble(
+                {name: start[index] for name, start in starts.items()}, chunks[index], driver
+            ),
+            seed=seed,
+            policy_version=version,
+            task=tasks[index],
         )
         for index, seed in enumerate(seeds)
     ]
-    for episode in episodes:
-        episode.check(f"The environment's episode with seed {episode.seed}")
-    return episodes
 
 
 def _assemble(
-    start: Observations,
-    chunks: Sequence[tuple[np.ndarray, Steps, int]],
-    driver: Driver,
-    seed: int,
-    version: str | None,
+    start: Observations, chunks: Sequence[tuple[np.ndarray, Steps, int]], driver: Driver
 ) -> Episode:
     planned, last, row = chunks[-1]
     execute = planned.shape[1]
     length = (len(chunks) - 1) * execute + last.lengths[row]
-    outcome = Outcome.TERMINATED if last.terminated[row] else Outcome.TIME_LIMIT
+    observations = {
+        name: np.concatenate([value[None], *(s.observations[name][r] for _, s, r in chunks)])
+        for name, value in start.items()
+    }
+    rewards = np.concatenate([steps.rewards[r] for _, steps, r in chunks])[:length]
     return Episode(
-        observations={
-            name: np.concatenate([value[None], *(s.observations[name][r] for _, s, r in chunks)])[
-                : length + 1
-            ]
-            for name, value in start.items()
-        },
+        observations={name: values[: length + 1] for name, values in observations.items()},
         actions=np.concatenate([actions[r] for actions, _, r in chunks])[:length],
-        outcome=Outcome.SUCCESS if last.success[row] else outcome,
+        outcome=_outcome(last, row),
         judged=any(steps.reports_success[r] for _, steps, r in chunks),
-        rewards=np.concatenate([steps.rewards[r] for _, steps, r in chunks])[:length],
+        rewards=np.nan_to_num(rewards, posinf=0, neginf=0),
         actors=np.full(length, driver.actor, np.uint8),
         decisions=np.arange(length) % execute == 0,
-        seed=seed,
-        policy_version=version,
     )
+
+
+def _outcome(last: Steps, row: int) -> Outcome:
+    if last.diverged[row]:
+        return Outcome.DIVERGED
+    if last.success[row]:
+        return Outcome.SUCCESS
+    return Outcome.TERMINATED if last.terminated[row] else Outcome.TIME_LIMIT

@@ -1,52 +1,65 @@
 """A collector outside any run, for `embodied eval` and `embodied collect`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
-import torch
-from rich.console import Console
-from rich.progress import Progress
-
+from embodied import machine
 from embodied.config import Config, EnvConfig
-from embodied.inputs import core_count, environments
+from embodied.config_files import load_setting
+from embodied.inputs import adapted, core_count, environments
+from embodied.progress import OnProgress, progress_bar
 from embodied.rollout.collector import Collector
+from embodied.rollout.teacher import Teacher
 from embodied.run_folder import config_around
 from embodied.spec import InputError
 from policies.policy import Policy
 from policies.saving import load_policy
 
+_SENSOR_OPTIONS = ("sensors", "obs_mode")  # of our arm tasks, and of ManiSkill's
+
+
+class Bench(NamedTuple):
+    collector: Collector
+    policy: Policy | None
+    env: EnvConfig
+    cores: int
+    on_progress: OnProgress
+
+    def teacher(self, steps: int, seed: int) -> Teacher:
+        """Trained in the same environment, with its cameras off."""
+        options = {k: v for k, v in self.env.options.items() if k not in _SENSOR_OPTIONS}
+        with environments(self.env.model_copy(update={"options": options}), self.cores) as envs:
+            assert envs is not None
+            teacher = Teacher(envs)
+            teacher.train(steps, seed, self.on_progress)
+        return teacher
+
 
 @contextmanager
-def open_collector(
-    policy_path: Path | None, env_id: str | None, seed: int, folder: Path | None = None
-) -> Iterator[tuple[Collector, Policy | None]]:
+def open_bench(
+    policy_path: Path | None,
+    env_id: str | None,
+    overrides: Sequence[str],
+    seed: int,
+    folder: Path | None = None,
+) -> Iterator[Bench]:
     """Unless `env_id` names another, the environment is that of the policy's run."""
     policy = load_policy(policy_path) if policy_path else None
     run = config_around(policy_path) if policy_path else None
-    config = (
-        run.env
-        if isinstance(run, Config) and env_id in (None, run.env.id)
-        else EnvConfig(id=env_id)
+    same = isinstance(run, Config) and env_id in (None, run.env.id)
+    setting = load_setting(
+        run.env if isinstance(run, Config) and same else EnvConfig(id=env_id), overrides
     )
     cores = core_count(run.cores if run else None)
-    torch.set_num_threads(cores)
-    console = Console(stderr=True)
-    bar = Progress(console=console, transient=True, disable=not console.is_terminal)
-    task = bar.add_task("episodes")
-    with environments(config, cores) as envs, bar:
+    machine.use(setting.device, cores)
+    with environments(setting.env, cores) as envs, progress_bar() as on_progress:
         if envs is None:
             raise InputError("Name the environment with --env.")
         if policy:
-            policy.interface.require(
-                envs.interface, f"the policy {policy_path}", f"the environment {config.id}"
-            )
-        yield (
-            Collector(
-                envs,
-                seed,
-                folder,
-                lambda _, done, total: bar.update(task, completed=done, total=total),
-            ),
-            policy,
+            sides = f"the policy {policy_path}", f"the environment {setting.env.id}"
+            policy = adapted(policy, setting.rename, envs, *sides).to(setting.device)
+        yield Bench(
+            Collector(envs, seed, folder, on_progress), policy, setting.env, cores, on_progress
         )

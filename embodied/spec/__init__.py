@@ -1,33 +1,23 @@
 """What every package agrees on: feature names, the action spec, `info` keys and errors."""
 
-from collections.abc import Iterable, Mapping
-from functools import cache
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-STATE = "observation.state"
-STATE_ALIASES = (STATE, "state", "agent_pos", "observation", "obs")
+from embodied.spec.errors import InputError, TrainingError
+from embodied.spec.observations import STATE, Features, Kind, Observations, describe, kind_of
+
+__all__ = ["STATE", "Features", "InputError", "Kind", "Observations", "TrainingError", "describe"]
+
 ACTION = "action"
 GRAVITY = 9.81  # m/s²
-SUCCESS_KEYS = ("is_success", "success")
-
-type Features = dict[str, tuple[int, ...]]  # name -> shape of one step
-type Observations = dict[str, np.ndarray]  # name -> values, with any leading axes
+SUCCESS_KEYS = ("is_success", "success", "succeed")
 
 # How a quantity answers a vehicle's two mirrors: bit 0 is set if it changes sign when front and
 # back are swapped, and bit 1 if it does when left and right are.
 type Parity = int
 SCALAR, DIRECTION, ROTATION = (0,), (1, 2, 0), (2, 1, 3)  # the last two: along or about x, y, z
-
-
-class InputError(Exception):
-    """Something that the user gave is wrong. The message names it; the CLI exits with 2."""
-
-
-class TrainingError(Exception):
-    """Training cannot go on. The last checkpoint is intact."""
 
 
 class Settings(BaseModel):
@@ -68,14 +58,13 @@ class Interface(Settings):
     features: Features
     action: ActionSpec
 
-    @property
-    def states(self) -> Features:
-        """The features that are not images. Only these are recorded."""
-        return {name: shape for name, shape in self.features.items() if not is_image(shape)}
+    def of_kind(self, *kinds: Kind) -> Features:
+        return {n: shape for n, shape in self.features.items() if kind_of(n, shape) in kinds}
 
     def require(self, other: "Interface", ours: str, theirs: str) -> None:
         """Raise unless `other` has each of our features, and actions that mean the same."""
-        if any(other.features.get(name) != shape for name, shape in self.features.items()):
+        clouds = self.of_kind(Kind.POINTS).keys() & other.of_kind(Kind.POINTS).keys()  # of any size
+        if any(other.features.get(n) != s for n, s in self.features.items() if n not in clouds):
             raise InputError(
                 f"The observations differ: {ours} has {describe(self.features)}, "
                 f"but {theirs} has {describe(other.features)}."
@@ -91,45 +80,3 @@ class Interface(Settings):
                 raise InputError(
                     f"The actions differ in {field}: {ours} has {mine}, but {theirs} has {yours}."
                 )
-
-
-def describe(features: Features) -> str:
-    return ", ".join(f"{name} {shape}" for name, shape in features.items()) or "none"
-
-
-def is_image(shape: tuple[int, ...]) -> bool:
-    return len(shape) >= 3
-
-
-@cache
-def feature_names(keys: tuple[str, ...]) -> tuple[str, ...]:
-    """LeRobot's names for the keys of a dictionary observation or of a data set."""
-    state = next((alias for alias in STATE_ALIASES if alias in keys), None)
-    return tuple(
-        STATE if key == state else key if key.startswith("observation.") else f"observation.{key}"
-        for key in keys
-    )
-
-
-def name_observation(observation: Any) -> Observations:
-    """An observation as an environment gives it (array, or nested dictionary), by feature name."""
-    if not isinstance(observation, Mapping):
-        return {STATE: np.asarray(observation)}
-    leaves = dict(_leaves(observation))
-    return dict(zip(feature_names(tuple(leaves)), leaves.values(), strict=True))
-
-
-def _leaves(tree: Mapping[str, Any], prefix: str = "") -> Iterable[tuple[str, np.ndarray]]:
-    for key, value in tree.items():
-        if isinstance(value, Mapping):
-            yield from _leaves(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", np.asarray(value)
-
-
-def check_version(found: object, supported: int, what: str) -> None:
-    if found != supported:
-        raise InputError(
-            f"{what} has format version {found}, and this release reads version {supported}. "
-            "Upgrade embodied to open it."
-        )

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from embodied.algorithms.distillation import Distillation
+from embodied.data.contexts import observe
 from embodied.data.episode import Episode
-from embodied.data.experience import observe
 from embodied.stages.session import Session
 from policies.policy import Policy
 
@@ -33,8 +33,8 @@ def distill(session: Session, teacher: Policy) -> Policy:
 def visited_contexts(policy: Policy, episodes: Sequence[Episode], steps: int) -> Tensor:
     """Of the newest episodes, up to about that many steps."""
     contexts = []
-    for episode in reversed(episodes):
-        contexts.append(observe(policy, episode)[0])
-        if (steps := steps - len(episode)) <= 0:
+    for context, _ in observe(policy, reversed(episodes)):
+        contexts.append(context)
+        if (steps := steps - len(context) + 1) <= 0:
             break
     return torch.cat(contexts)

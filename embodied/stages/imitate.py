@@ -4,15 +4,34 @@ from copy import deepcopy
 from functools import partial
 
 from embodied.algorithms.imitation import Imitation
+from embodied.algorithms.sensor_imitation import SensorImitation
+from embodied.config import WholeImitationConfig
+from embodied.data.demonstrations import Demonstrations
 from embodied.data.episode import worth_imitating
 from embodied.data.experience import imitation_pairs
+from embodied.data.prepared import prepare
 from embodied.stages.session import Session, denoiser
 from policies.policy import Policy
 
 
 def imitate(session: Session, untrained: Policy) -> Policy:
-    policy, config = deepcopy(untrained), session.config.imitate
+    config = session.config.imitate
+    if untrained.sensors:
+        return imitate_with_sensors(session, untrained, config)
+    policy = deepcopy(untrained)
     learner = session.journal.track("imitation", Imitation(denoiser(policy), config))
     pairs = imitation_pairs(policy, worth_imitating(session.episodes))
     session.train("updates", config.updates, partial(learner.update, *pairs))
+    return policy
+
+
+def imitate_with_sensors(session: Session, given: Policy, config: WholeImitationConfig) -> Policy:
+    """The result has no refiner, since the actions that it learns already include any."""
+    policy = given.variant(refiner=None)
+    assert policy.sensors is not None
+    learner = session.journal.track("imitation", SensorImitation(policy, config))
+    with session.scratch() as cache:
+        episodes = prepare(worth_imitating(session.episodes), policy.sensors, cache, cores=1)
+        update = partial(learner.update, Demonstrations(policy, episodes))
+        session.train("updates", config.updates, update)
     return policy

@@ -14,6 +14,7 @@ from embodied.algorithms.residual import ResidualLearner, with_residual
 from embodied.data.episode import Episode
 from embodied.rollout.drivers import BestOfN, Stochastic
 from embodied.stages.distill import visited_contexts
+from embodied.stages.imitate import imitate_with_sensors
 from embodied.stages.session import Session, denoiser
 from policies.heads import DenoisingHead
 from policies.policy import Policy
@@ -21,6 +22,9 @@ from policies.policy import Policy
 
 def online(session: Session, given: Policy) -> Policy:
     config = session.config
+    if config.online.reimitation and _can_see_anew(given):
+        # The encoders have seen only the demonstrations, and there are many more successes now.
+        given = imitate_with_sensors(session, given, config.online.reimitation)
     distillation = Distillation(given, config.distill)
     if config.distill.joint:
         session.journal.track("distillation", distillation)
@@ -39,6 +43,11 @@ def online(session: Session, given: Policy) -> Policy:
     return policy
 
 
+def _can_see_anew(policy: Policy) -> bool:
+    own_sensors = policy.sensors is not None and not policy.blueprint.lerobot
+    return own_sensors and isinstance(policy.head, DenoisingHead)
+
+
 def _off_policy_rounds(session: Session, given: Policy) -> Iterator[Policy]:
     """The head learns the critics' choice among its chunks, and a residual fine-tunes them."""
     online, track = session.config.online, session.journal.track
@@ -46,7 +55,8 @@ def _off_policy_rounds(session: Session, given: Policy) -> Iterator[Policy]:
     policy = with_residual(given, config.residual)
     experience = session.experience(policy)
     critics = Critics(policy, session.config.critics, experience.sparse)
-    fitted = session.inherit("offline", "critics", critics)
+    stale = online.reimitation and _can_see_anew(policy) and not policy.critic_encoder
+    fitted = not stale and session.inherit("offline", "critics", critics)
     track("critics", critics)
     residual = track("residual", ResidualLearner(policy, config.residual))
     improvement = None
@@ -79,11 +89,11 @@ def _ppo_rounds(session: Session, given: Policy) -> Iterator[Policy]:
     policy = deepcopy(given)
     head, sparse = denoiser(policy), session.objective.sparse
     learner = session.journal.track(
-        "ppo", OnPolicyPpo(head, policy.encoder.spec, online.ppo, sparse)
+        "ppo", OnPolicyPpo(head, policy.critic_spec, online.ppo, sparse)
     )
 
     def learn(driver: Stochastic, episodes: list[Episode], number: int, _: int) -> dict[str, float]:
-        rewards = [r for r in map(session.objective.rewards, episodes) if r is not None]
+        rewards = [session.objective.rewards(episode) for episode in episodes]
         return learner.update(
             driver.decisions(episodes, rewards, discount), number <= online.ppo.warm_up
         )

@@ -1,6 +1,8 @@
 """What a stage works with."""
 
-from collections.abc import Callable, Mapping
+import shutil
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,7 +13,7 @@ from embodied import files
 from embodied.algorithms.iql import Critics
 from embodied.algorithms.optimiser import Learner
 from embodied.config import Config
-from embodied.data.episode import Episode
+from embodied.data.episode import Episode, sound
 from embodied.data.experience import Experience
 from embodied.data.objective import Objective
 from embodied.evaluation import Score
@@ -38,6 +40,7 @@ class Session:
     objective: Objective
     earlier_steps: int  # in the environment, by the stages before
     env_steps: int = 0
+    diverged: int = 0
     batches: list[tuple[str, int]] = field(default_factory=list)  # collected: name, episodes
     decisions: list[dict[str, Any]] = field(default_factory=list)  # of the gate
 
@@ -49,13 +52,17 @@ class Session:
         purpose: Purpose = Purpose.TRAINING,
         reuse: bool = True,
     ) -> list[Episode]:
+        """Returns those that diverged too, though they are not added to the run's episodes."""
         assert self.collector is not None
         name = f"{self.name}-{key}"
         episodes = self.collector.collect(name, driver, count, purpose, reuse)
-        self.episodes += episodes
+        self.episodes += sound(episodes)
         self.batches.append((name, count))
         self.env_steps += sum(map(len, episodes))
         score = Score.of(episodes)
+        self.diverged += score.diverged
+        if score.diverged:
+            self.monitor.say(f"{name}: {score.diverged} simulations diverged, and are left out.")
         metrics = {"episode_steps": score.mean_steps}
         if score.success_rate is None:
             metrics["return"] = score.mean_return
@@ -90,6 +97,12 @@ class Session:
             return critics.update(experience.transitions(rows, look_ahead=True))
 
         self.train(f"{key}/critics", count, update)
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A folder that is deleted once the work is done, and kept if that is interrupted."""
+        yield self.folder / "scratch"
+        shutil.rmtree(self.folder / "scratch", ignore_errors=True)
 
     def bequeath(self, name: str, learner: Learner) -> None:
         """Leave a learner's state to later stages."""

@@ -10,6 +10,8 @@ from policies.network import ContextSpec
 class Head(nn.Module, ABC):
     """Chunks are flat and standardised: (batch, steps * action size)."""
 
+    past = 0  # steps before the observation, with which a whole chunk ends
+
     def __init__(self, config: PolicyConfig, context: ContextSpec, action_size: int) -> None:
         super().__init__()
         self.size = config.horizon * action_size

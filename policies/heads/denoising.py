@@ -11,11 +11,12 @@ from abc import abstractmethod
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from policies.config import Exploration, PolicyConfig
+from policies.denoisers import denoiser
 from policies.heads.base import Head
-from policies.network import ContextSpec, Network
+from policies.network import ContextSpec
 
 TIME_FEATURES = 4
 NO_EXPLORATION = Exploration.model_construct(eta=0.0, min_std=0.0)
@@ -38,11 +39,16 @@ class Path(NamedTuple):
 class DenoisingHead(Head):
     """Time runs from 1, pure noise, to 0, a clean chunk."""
 
-    def __init__(self, config: PolicyConfig, context: ContextSpec, action_size: int) -> None:
+    def __init__(
+        self,
+        config: PolicyConfig,
+        context: ContextSpec,
+        action_size: int,
+        network: nn.Module | None = None,
+    ) -> None:
         super().__init__(config, context, action_size)
         self.steps = config.steps
-        inputs = self.size + TIME_FEATURES
-        self.network = Network(context, inputs, self.size, config.width, config.depth)
+        self.network = network or denoiser(config, context, action_size, TIME_FEATURES)
         self._tables: dict[tuple[Exploration, torch.device], Tensor] = {}
 
     @abstractmethod
@@ -51,6 +57,10 @@ class DenoisingHead(Head):
     def snap(self, time: Tensor) -> Tensor:
         """The nearest time that the schedule has."""
         return time
+
+    def times(self, device: torch.device) -> Tensor:
+        """Where the sampler's steps begin and end: (steps + 1, 1)."""
+        return self.snap(torch.linspace(1, 0, self.steps + 1, device=device)[:, None])
 
     def velocity(self, context: Tensor, x: Tensor, time: Tensor) -> Tensor:
         """`time` is (batch, 1)."""
@@ -97,7 +107,7 @@ class DenoisingHead(Head):
         return self._tables[exploration, device]
 
     def _build_table(self, exploration: Exploration, device: torch.device) -> Tensor:
-        times = self.snap(torch.linspace(1, 0, self.steps + 1, device=device)[:, None])
+        times = self.times(device)
         now, then = self.blend(times[:-1]), self.blend(times[1:])
         retained = (now.signal * then.spread / (then.signal * now.spread)).square()
         std = (exploration.eta * then.spread * (1 - retained).sqrt()).clamp_max(exploration.max_std)

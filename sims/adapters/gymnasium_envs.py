@@ -3,27 +3,27 @@
 Gymnasium's own vector wrappers step every copy at every call. These can leave some standing.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.envs.registration import EnvSpec
 
-from embodied.spec import SUCCESS_KEYS, Observations, describe, name_observation
+from embodied.spec import SUCCESS_KEYS, Observations, describe
+from embodied.spec.observations import TASK, name_observation
+from sims.adapters.guest.playing import Step, play
 from sims.envs import Envs, Steps, describe_spaces
+
+DIVERGED = "diverged"
+ENDING_KEYS = (*SUCCESS_KEYS, DIVERGED)
 
 
 class GymnasiumEnvs(Envs):
-    def __init__(
-        self, spec: EnvSpec, options: Mapping[str, Any], size: int, max_steps: int
-    ) -> None:
-        self.size = size
-        self._make = lambda: gymnasium.make(
-            spec, max_episode_steps=max_steps, disable_env_checker=True, **options
-        )
-        first = self._make()
+    def __init__(self, make: Callable[[], gymnasium.Env[Any, Any]], size: int) -> None:
+        self.size, self._make = size, make
+        first = make()
         self._envs = {0: first}  # the others are made on first use, after the input is checked
+        self._instructions: dict[int, str | None] = {}
         self.interface = describe_spaces(first.observation_space, first.action_space)
         self._try_out(first)
 
@@ -31,41 +31,47 @@ class GymnasiumEnvs(Envs):
         """One reset and one step, so that a broken environment is found before training."""
         start, _ = env.reset(seed=0)
         action = np.clip(0, *self.interface.action.bounds()).reshape(self.interface.action.shape)
-        for observation in (start, env.step(action.astype(env.action_space.dtype))[0]):
+        for observation in (
+            start,
+            self._play(0, action[None].astype(env.action_space.dtype))[0][0],
+        ):
             given = {name: value.shape for name, value in name_observation(observation).items()}
             if not self.interface.features.items() <= given.items():
                 declared = describe(self.interface.features)
                 raise ValueError(f"it declares {declared}, but gives {describe(given)}")
 
     def reset(self, ids: np.ndarray, seeds: Sequence[int]) -> Observations:
-        starts = self._blank_starts(len(ids))
+        starts = self._blank(len(ids))
         for row, (index, seed) in enumerate(zip(ids, seeds, strict=True)):
             if index not in self._envs:
                 self._envs[index] = self._make()
-            observation = name_observation(self._envs[index].reset(seed=int(seed))[0])
+            observation = self._envs[index].reset(seed=int(seed))[0]
+            words = observation.get(TASK) if isinstance(observation, Mapping) else None
+            self._instructions[index] = words if isinstance(words, str) else None
+            named = name_observation(observation)
             for name in starts:
-                starts[name][row] = observation[name]
+                starts[name][row] = named[name]
         return starts
 
     def step(self, ids: np.ndarray, actions: np.ndarray) -> Steps:
-        steps = Steps.empty(self.interface, *actions.shape[:2])
+        steps = Steps.empty(self._blank(*actions.shape[:2]), *actions.shape[:2])
         # A copy, since an environment may change the action that it is given.
         chunks = actions.astype(self._envs[0].action_space.dtype)
         chunks = chunks.reshape(*actions.shape[:2], *self.interface.action.shape)
         for row, (index, chunk) in enumerate(zip(ids, chunks, strict=True)):
-            for column, action in enumerate(chunk):
-                observation, reward, terminated, truncated, info = self._envs[index].step(action)
+            played = self._play(index, chunk)
+            for column, (observation, reward, *_) in enumerate(played):
                 named = name_observation(observation)
                 for name, values in steps.observations.items():
                     values[row, column] = named[name]
                 steps.rewards[row, column] = reward
-                verdicts = [info[key] for key in SUCCESS_KEYS if key in info]
-                if terminated or truncated or any(verdicts):
-                    break
-            steps.lengths[row] = column + 1
-            steps.success[row], steps.reports_success[row] = any(verdicts), bool(verdicts)
-            steps.terminated[row], steps.truncated[row] = terminated, truncated
+            *_, steps.terminated[row], steps.truncated[row], flags = played[-1]
+            steps.lengths[row], steps.diverged[row] = len(played), flags.pop(DIVERGED, False)
+            steps.success[row], steps.reports_success[row] = any(flags.values()), bool(flags)
         return steps
+
+    def instructions(self, ids: np.ndarray) -> Sequence[str | None]:
+        return [self._instructions[index] for index in ids]
 
     def render(self) -> np.ndarray | None:
         env = self._envs[0]
@@ -74,3 +80,6 @@ class GymnasiumEnvs(Envs):
     def close(self) -> None:
         for env in self._envs.values():
             env.close()
+
+    def _play(self, index: int, actions: np.ndarray) -> list[Step]:
+        return play(self._envs[index], actions, ENDING_KEYS)

@@ -1,29 +1,26 @@
-"""Gymnasium environments on several cores. A whole chunk crosses the pipe at once."""
+"""Environments on several cores. A whole chunk crosses the pipe at once."""
 
 import multiprocessing
 import signal
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import partial
 from multiprocessing.connection import Connection
 from typing import Any
 
 import numpy as np
-from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector.utils import CloudpickleWrapper
 
 from embodied.spec import Observations, TrainingError
-from sims.adapters.gymnasium_envs import GymnasiumEnvs
 from sims.envs import Envs, Steps
+from sims.task import Operator
 
 
 class ProcessPool(Envs):
     """Environment i lives in shard i % shards. Shard 0 is this process, which would else idle."""
 
-    def __init__(
-        self, spec: EnvSpec, options: Mapping[str, Any], size: int, max_steps: int, shards: int
-    ) -> None:
-        self._make = partial(GymnasiumEnvs, spec, options, -(-size // shards), max_steps)
+    def __init__(self, make: Callable[[int], Envs], size: int, shards: int) -> None:
+        self._make = partial(make, -(-size // shards))
         self._local = self._make()
         self.size, self.interface = size, self._local.interface
         self._shards = shards
@@ -31,17 +28,26 @@ class ProcessPool(Envs):
         self._workers: list[multiprocessing.process.BaseProcess] = []
 
     def reset(self, ids: np.ndarray, seeds: Sequence[int]) -> Observations:
-        starts = self._blank_starts(len(ids))
+        starts = self._blank(len(ids))
         for rows, part in self._call("reset", ids, np.asarray(seeds)):
             for name in starts:
                 starts[name][rows] = part[name]
         return starts
 
     def step(self, ids: np.ndarray, actions: np.ndarray) -> Steps:
-        steps = Steps.empty(self.interface, *actions.shape[:2])
+        steps = Steps.empty(self._blank(*actions.shape[:2]), *actions.shape[:2])
         for rows, part in self._call("step", ids, actions):
             steps.put(rows, part)
         return steps
+
+    def instructions(self, ids: np.ndarray) -> Sequence[str | None]:
+        words = np.full(len(ids), None)
+        for rows, part in self._call("instructions", ids):
+            words[rows] = part
+        return list(words)
+
+    def operator(self, size: int, rng: np.random.Generator) -> Operator:
+        return self._local.operator(size, rng)
 
     def render(self) -> np.ndarray | None:
         return self._local.render()
@@ -66,7 +72,7 @@ class ProcessPool(Envs):
             self._workers.append(worker)
 
     def _call(
-        self, method: str, ids: np.ndarray, values: np.ndarray
+        self, method: str, ids: np.ndarray, *values: np.ndarray
     ) -> Iterator[tuple[np.ndarray, Any]]:
         if not self._workers:
             self._start()
@@ -75,8 +81,9 @@ class ProcessPool(Envs):
         busy = [(pipe, rows) for pipe, rows in zip(self._pipes, remote, strict=True) if len(rows)]
         try:
             for pipe, rows in busy:
-                pipe.send((method, inner[rows], values[rows]))
-            yield local, getattr(self._local, method)(inner[local], values[local])
+                pipe.send((method, *(column[rows] for column in (inner, *values))))
+            if len(local):
+                yield local, getattr(self._local, method)(*(c[local] for c in (inner, *values)))
             for pipe, rows in busy:
                 yield rows, pipe.recv()
         except (EOFError, ConnectionError) as error:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from embodied.spec import STATE, Interface, Observations
-from sims.envs import Envs, Steps
+from embodied.spec import Interface, Observations
+from sims.envs import Envs, Outcome, Steps, step_in_batches
 from sims.task import Operator, TaskVectorEnv
 
 
@@ -15,24 +15,20 @@ class TaskEnvs(Envs):
         assert isinstance(vector, TaskVectorEnv)
         self._vector, self._task = vector, vector.task
         self.size = vector.num_envs
-        features = {STATE: self._task.observation_space.shape}
+        features = {name: space.shape for name, space in self._task.spaces.items()}
         self.interface = Interface(features=features, action=self._task.action_spec)
 
     def reset(self, ids: np.ndarray, seeds: Sequence[int]) -> Observations:
-        return {STATE: self._vector.reset_some(ids, seeds)}
+        self._vector.reset_some(ids, seeds)
+        return self._task.observe(ids)
 
     def step(self, ids: np.ndarray, actions: np.ndarray) -> Steps:
-        steps = Steps.empty(self.interface, *actions.shape[:2])
+        steps = step_in_batches(self._step, ids, actions)
         steps.reports_success[:] = True
-        rows = np.arange(len(ids))
-        for index in range(actions.shape[1]):
-            success, truncated = self._vector.step_some(ids[rows], actions[rows, index])
-            steps.observations[STATE][rows, index] = self._task.observe(ids[rows])
-            steps.rewards[rows, index] = steps.success[rows] = steps.terminated[rows] = success
-            steps.truncated[rows] = truncated
-            steps.lengths[rows] += 1
-            rows = rows[~(success | truncated)]
         return steps
+
+    def instructions(self, ids: np.ndarray) -> Sequence[str | None]:
+        return self._task.instructions(ids) or super().instructions(ids)
 
     def render(self) -> np.ndarray:
         return self._task.render(0)
@@ -42,3 +38,7 @@ class TaskEnvs(Envs):
 
     def close(self) -> None:
         self._vector.close()
+
+    def _step(self, ids: np.ndarray, actions: np.ndarray) -> Outcome:
+        status, truncated = self._vector.step_some(ids, actions)
+        return self._task.observe(ids), status.success, status, truncated

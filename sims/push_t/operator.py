@@ -6,6 +6,7 @@ misjudges the pose, its hand drifts, its pace differs between episodes, and it s
 
 import numpy as np
 
+from embodied.spec import STATE, Observations
 from sims.push_t import geometry
 from sims.push_t.geometry import GYRATION_RADIUS, PUSHER_RADIUS, rotate
 
@@ -67,11 +68,11 @@ class ScriptedOperator:
         self._pace = rng.uniform(*PACE, size)
         self._wander = rng.normal(size=(size, 5))  # slow noise: hand x, y; eye x, y, angle
 
-    def act(self, ids: np.ndarray, observations: np.ndarray) -> np.ndarray:
-        rows = np.arange(len(ids))
+    def act(self, ids: np.ndarray, observations: Observations) -> np.ndarray:
+        rows, state = np.arange(len(ids)), observations[STATE]
         wander = 0.8 * self._wander[ids] + 0.6 * self._rng.normal(size=(len(ids), 5))
         self._wander[ids] = wander
-        position, block, angle = observations[:, :2], observations[:, 2:4], observations[:, 4]
+        position, block, angle = state[:, :2], state[:, 2:4], state[:, 4]
 
         # From here on, everything is in the T's frame.
         pusher = rotate(position - block, -angle)

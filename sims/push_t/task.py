@@ -8,9 +8,11 @@ from gymnasium.spaces import Box
 from mujoco.batch import Batch
 from PIL import Image, ImageDraw
 
-from embodied.spec import ActionSpec
+from embodied.spec import STATE, ActionSpec, Observations
+from sims.divergence import has_diverged
 from sims.push_t import geometry
 from sims.push_t.operator import ScriptedOperator
+from sims.task import Status, Task
 
 RATE_HZ = 10
 SUBSTEPS = 10
@@ -54,7 +56,7 @@ _SCENE = f"""
 """
 
 
-class PushT:
+class PushT(Task):
     """Observations: pusher x, y, the T's x, y and angle. Actions: the pusher's target x, y."""
 
     action_spec = ActionSpec(
@@ -71,8 +73,7 @@ class PushT:
     def __init__(self, size: int, threads: int) -> None:
         self.size = size
         limits = np.array([0.5, 0.5, 0.5, 0.5, np.pi], np.float32)
-        self.observation_space = Box(-limits, limits)
-        self.action_space = Box(-PUSHER_RANGE, PUSHER_RANGE, (2,))
+        self.spaces = {STATE: Box(-limits, limits)}
         self._batch = Batch(mujoco.MjModel.from_xml_string(_SCENE), size, threads)
         self._qpos, self._ctrl = self._batch.bind("qpos"), self._batch.bind("ctrl")
 
@@ -81,17 +82,19 @@ class PushT:
         for index, rng in zip(ids, rngs, strict=True):
             self._qpos[index] = _draw_start(rng)
 
-    def step(self, ids: np.ndarray, actions: np.ndarray) -> None:
+    def step(self, ids: np.ndarray, actions: np.ndarray) -> Status:
         pusher = self._qpos[ids, :2]
         travel = actions.clip(-PUSHER_RANGE, PUSHER_RANGE) - pusher
         distance = np.linalg.norm(travel, axis=1, keepdims=True)
         self._ctrl[ids] = pusher + travel * MAX_TRAVEL / np.maximum(distance, MAX_TRAVEL)
         self._batch.step(ids, SUBSTEPS)
+        success, diverged = self.succeeded(ids), has_diverged(self._batch, ids)
+        return Status(success.astype(int), success & ~diverged, np.zeros_like(success), diverged)
 
-    def observe(self, ids: np.ndarray) -> np.ndarray:
+    def observe(self, ids: np.ndarray) -> Observations:
         state = self._qpos[ids]
         state[:, 4] = geometry.wrap(state[:, 4])
-        return state.astype(np.float32)
+        return {STATE: state.astype(np.float32)}
 
     def succeeded(self, ids: np.ndarray) -> np.ndarray:
         x, y, angle = self._qpos[ids, 2:].T

@@ -17,7 +17,9 @@ def load(tmp_path, content):
 
 @pytest.mark.parametrize("name", presets())
 def test_each_preset_loads_and_is_listed(name):
-    assert load_config(name, {"data": ["somewhere"]}, []).env.id
+    flies = name.startswith("crazyflie")
+    config = load_config(name, {} if flies else {"data": ["somewhere"]}, [])
+    assert config.airframe if flies else config.env.id
     assert name in embodied("presets").stdout
 
 

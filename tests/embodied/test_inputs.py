@@ -1,7 +1,5 @@
 """What a run makes of environments and data whose conventions differ."""
 
-from contextlib import closing
-
 import made
 import numpy as np
 import pytest
@@ -71,12 +69,17 @@ def test_actions_scaled_to_one_do_not_pass_for_pixels(tmp_path):
         gathered(tmp_path, columns, [32], "env.id=gym_pusht/PushT-v0")
 
 
-def test_images_are_refused_as_inputs_and_are_not_recorded():
-    options = {"obs_type": "pixels_agent_pos"}
-    with closing(open_envs("gym_pusht/PushT-v0", options, 1)) as envs:
-        assert list(envs.reset(np.array([0]), [0])) == [STATE]
-        with pytest.raises(InputError, match=r"policy\.inputs=\[observation\.state\]"):
-            gather(load_config(None, {"env.id": "any", "demonstrations": 1}, []), envs)
+def test_camera_names_that_differ_show_both_lists_and_a_mapping_that_works(tmp_path):
+    rng = np.random.default_rng(0)
+    columns = {"state": rng.uniform(0, 500, (8, 2)), "action": rng.uniform(0, 500, (8, 2))}
+    columns["top"] = rng.uniform(size=(8, 3, 96, 96))
+    settings = ["env.id=gym_pusht/PushT-v0", "env.options.obs_type=pixels_agent_pos"]
+    with pytest.raises(
+        InputError, match=r"has .*observation\.top.* needs .*observation\.image"
+    ) as e:
+        gathered(tmp_path, columns, [8], *settings)
+    inputs = gathered(tmp_path, columns, [8], *settings, str(e.value).split("'")[1])
+    assert inputs.interface.features == {STATE: (2,), "observation.image": (96, 96, 3)}
 
 
 def test_an_environment_that_breaks_its_own_declaration_is_refused(monkeypatch):

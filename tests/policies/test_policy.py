@@ -7,7 +7,8 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import policies
-from embodied.data.experience import imitation_pairs, observe
+from embodied.data.contexts import observe
+from embodied.data.experience import imitation_pairs
 from embodied.spec import STATE, InputError
 from policies.refiner import ResidualSpec
 from policies.saving import save_policy
@@ -20,7 +21,7 @@ def test_chunks_are_standardised_after_anchoring_and_decode_to_the_actions(actio
     assert policy.blueprint.anchors == anchors
     _, chunks = imitation_pairs(policy, episodes)
     torch.testing.assert_close(chunks.std(0), torch.ones(8), atol=0.01, rtol=0)
-    decoded = policy.codec.decode(chunks[3:4], observe(policy, episodes[0])[1][3:4])
+    decoded = policy.codec.decode(chunks[3:4], next(observe(policy, episodes))[1][3:4])
     np.testing.assert_allclose(decoded[0], episodes[0].actions[3:7], atol=1e-5)
 
 
@@ -79,7 +80,7 @@ def test_act_refuses_a_wrong_observation(observation, cause):
 @pytest.mark.parametrize("head", ["diffusion", "flow", "one_step"])
 def test_a_saved_policy_acts_the_same_with_its_refiner(tmp_path, head):
     plain = made.policy(head=head)
-    policy = plain.variant(plain.config, ResidualSpec(width=16, depth=2, bound=1))
+    policy = plain.variant(refiner=ResidualSpec(width=16, depth=2, bound=1))
     torch.nn.init.normal_(policy.refiner.network.last.weight)
     save_policy(policy, tmp_path)
     window = {STATE: np.ones((1, policy.config.history, 3))}

@@ -5,7 +5,7 @@ from gymnasium.utils.env_checker import check_env
 from gymnasium.vector import AutoresetMode
 
 import sims  # noqa: F401
-from embodied.spec import InputError
+from embodied.spec import STATE, InputError
 from sims.push_t import geometry
 from sims.push_t.task import PushT
 
@@ -69,13 +69,13 @@ def test_a_central_push_slides_the_t_straight_and_friction_stops_it():
     task = placed(0, 0.06, 0, 0, 0)
     for _ in range(8):
         task.step(FIRST, np.array([[0, -0.05]]))
-    *_, x, y, angle = task.observe(FIRST)[0]
+    *_, x, y, angle = task.observe(FIRST)[STATE][0]
     top = geometry.OUTLINE[:, 1].max()
     assert np.ptp(geometry.OUTLINE, axis=0) == pytest.approx([0.12, 0.12])
     assert (x, y + top + 0.01, angle) == pytest.approx((0, -0.05, 0), abs=0.005)
     for _ in range(5):
         task.step(FIRST, np.array([[0, 0.1]]))
-    assert task.observe(FIRST)[0, 3] == pytest.approx(y, abs=1e-4)
+    assert task.observe(FIRST)[STATE][0, 3] == pytest.approx(y, abs=1e-4)
 
 
 def test_the_scripted_operator_succeeds_and_the_pusher_stays_outside_the_t():
@@ -83,10 +83,10 @@ def test_the_scripted_operator_succeeds_and_the_pusher_stays_outside_the_t():
     envs.reset(seed=0)
     operator = envs.task.operator(40, np.random.default_rng(0))
     while len(ids):
-        states = envs.task.observe(ids)
+        states = envs.task.observe(ids)[STATE]
         pusher = geometry.rotate(states[:, :2] - states[:, 2:4], -states[:, 4])
         assert geometry.clearance(pusher).min() > -0.003
-        success, truncated = envs.step_some(ids, operator.act(ids, states))
+        (_, success, *_), truncated = envs.step_some(ids, operator.act(ids, {STATE: states}))
         successes, ids = successes + success.sum(), ids[~(success | truncated)]
     assert successes >= 38
 

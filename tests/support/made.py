@@ -5,7 +5,7 @@ import numpy as np
 from embodied.data.episode import Episode, Outcome
 from embodied.spec import STATE, ActionSpec, Interface
 from policies.config import PolicyConfig
-from policies.policy import Policy
+from policies.fitting import untrained
 
 
 def episode(states, actions, outcome=Outcome.UNKNOWN, **fields):
@@ -31,7 +31,7 @@ def interface_of(episodes, **action):
 
 def policy(episodes=None, action=None, **config):
     episodes = episodes or wandering()
-    return Policy.untrained(
+    return untrained(
         PolicyConfig(**{"width": 32, "depth": 2} | config),
         interface_of(episodes, **action or {}),
         [e.observations for e in episodes],

@@ -37,6 +37,36 @@ class Reach(gymnasium.Env):
 gymnasium.register("Reach-v0", "toy:Reach", max_episode_steps=16)
 
 
+class Seen(Reach):
+    """The goal shows only in two cameras, which give floats with their channels first."""
+
+    def __init__(self, **options):
+        super().__init__(**options)
+        cameras = Dict({name: Box(0, 1, (3, 32, 32)) for name in ("left", "right")})
+        self.observation_space = Dict({"agent_pos": Box(-9, 9, (2,)), "pixels": cameras})
+
+    def observe(self):
+        x, y = np.exp(-np.square((np.linspace(-1, 1, 32) - self.goal[:, None]) / 0.15))
+        image = np.float32([1, 0.5, 0])[:, None, None] * np.outer(y, x).astype(np.float32)
+        return {"agent_pos": self.position, "pixels": {"left": image, "right": image.mT}}
+
+
+gymnasium.register("Seen-v0", "toy:Seen", max_episode_steps=16)
+
+
+class Brittle(Reach):
+    """Blows up in a quarter of its episodes."""
+
+    def step(self, action):
+        outcome = super().step(action)
+        if self.goal[0] > 0.3:
+            outcome[0]["goal"][:] = np.nan
+        return outcome
+
+
+gymnasium.register("Brittle-v0", "toy:Brittle", max_episode_steps=16)
+
+
 def demonstrate(count):
     """Columns and episode ends from a script that is slow and shaky."""
     env, rng, rows = Reach(), np.random.default_rng(0), []

@@ -4,8 +4,9 @@ import pytest
 import torch
 
 from embodied.algorithms.returns import gae, window_returns
+from embodied.data.contexts import observe
 from embodied.data.episode import Outcome
-from embodied.data.experience import Experience, observe
+from embodied.data.experience import Experience
 from embodied.data.objective import Objective
 
 
@@ -48,4 +49,6 @@ def test_success_is_the_only_reward_and_unknown_outcomes_are_left_out():
     assert near.discount.tolist() == [0.25, 0, 0, 0.25, 0.25, 0.5, 0.25, 0.5]
     assert far.reward.tolist() == [0.25, 0.5, 1, 0, 0, 0, 0, 0]
     assert far.discount.tolist() == [0, 0, 0, 0.125, 0.25, 0.5, 0.25, 0.5]
-    torch.testing.assert_close(near.next_context[3:6], observe(policy, episodes[2])[0][[2, 3, 3]])
+    torch.testing.assert_close(
+        near.next_context[3:6], next(observe(policy, episodes[2:]))[0][[2, 3, 3]]
+    )

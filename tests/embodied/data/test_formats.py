@@ -32,6 +32,7 @@ def test_our_own_format_keeps_every_field(tmp_path):
             decisions=np.array([True]),
             seed=3,
             policy_version="first",
+            task="Stack <the> cubes",
         ),
     ]
     path = tmp_path / f"a{store.SUFFIX}"
@@ -144,7 +145,7 @@ def test_reads_what_lerobot_wrote(tmp_path):
         name: rng.normal(size=(9, *shape)).astype(np.float32) for name, shape in shapes.items()
     }
     for step in range(9):
-        extras = {"task": "push", "observation.images.top": np.zeros((8, 8, 3), np.uint8)}
+        extras = {"task": "push", "observation.images.top": np.full((8, 8, 3), step, np.uint8)}
         source.add_frame({name: values[step] for name, values in written.items()} | extras)
         if step in (3, 8):
             source.save_episode()
@@ -152,7 +153,9 @@ def test_reads_what_lerobot_wrote(tmp_path):
 
     dataset = read_dataset(root)
     assert (list(map(len, dataset.episodes)), dataset.interface.action.rate_hz) == ([4, 5], 30)
-    for name, values in dataset.episodes[1].observations.items():
+    seen = dataset.episodes[1].observations
+    assert next(seen.pop("observation.images.top").blocks())[:, 0, 0, 0].tolist() == [4, 5, 6, 7, 8]
+    for name, values in seen.items():
         np.testing.assert_array_equal(values[:-1], written[name][4:])
     np.testing.assert_array_equal(dataset.episodes[1].actions, written["action"][4:])
 

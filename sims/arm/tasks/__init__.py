@@ -1,0 +1,1 @@
+"""Each task is one file, and a scene of the same name."""

@@ -1,0 +1,20 @@
+"""What must happen before a graphics driver is loaded, and what to tell users who lack one."""
+
+from contextlib import suppress
+from importlib import import_module
+
+GL_HINT = (
+    "Without a screen, set MUJOCO_GL=egl. On Debian or Ubuntu without a GPU driver, also run: "
+    "apt install libegl1 libegl-mesa0 libgl1 libgl1-mesa-dri libopengl0"
+)
+VULKAN_HINT = (
+    "ManiSkill needs Vulkan, even for state observations. Install libvulkan1 and your GPU's "
+    "driver. Without a GPU, install mesa-lavapipe from conda-forge, and point VK_ICD_FILENAMES at "
+    "its share/vulkan/icd.d/lvp_icd.*.json."
+)
+
+
+def before_graphics() -> None:
+    """Triton, which torch loads when it likes, crashes if Mesa's LLVM is in the process first."""
+    with suppress(ImportError):
+        import_module("triton")

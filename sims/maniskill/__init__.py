@@ -1,0 +1,1 @@
+"""ManiSkill's tasks, on its GPU-parallel backend or on the CPU."""
