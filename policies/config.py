@@ -30,9 +30,18 @@ class PointConfig(Settings):
     hand: tuple[NonNegativeInt, NonNegativeInt, NonNegativeInt] | None = None
     widths: tuple[Width, ...] = Field(default=(64, 128, 256), min_length=1, max_length=8)
     features: Width = 64
+    feelers: int = Field(
+        default=0, ge=0, le=4096, strict=True
+    )  # whose distance to the cloud is read
+    jitter: float = Field(
+        default=0.01, ge=0, le=1, strict=True
+    )  # in training; of the clouds' spread
+    dropout: float = Field(default=0.25, ge=0, lt=1, strict=True)  # of the points, in training
 
     @model_validator(mode="after")
-    def _is_a_box(self) -> Self:
+    def _makes_sense(self) -> Self:
+        if self.feelers and not self.hand:
+            raise ValueError("feelers lie around the hand, so they need hand")
         if self.crop and any(low >= high for low, high in zip(*self.crop, strict=True)):
             raise ValueError("crop must be [[lowest x, y, z], [highest x, y, z]]")
         return self

@@ -10,7 +10,8 @@ GL_HINT = (
 VULKAN_HINT = (
     "ManiSkill needs Vulkan, even for state observations. Install libvulkan1 and your GPU's "
     "driver. Without a GPU, install mesa-lavapipe from conda-forge, and point VK_ICD_FILENAMES at "
-    "its share/vulkan/icd.d/lvp_icd.*.json."
+    "its share/vulkan/icd.d/lvp_icd.*.json. That driver fails to load after the system's own X "
+    "libraries, so open ManiSkill before lerobot's videos or MuJoCo's GL."
 )
 
 

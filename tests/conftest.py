@@ -1,11 +1,16 @@
+import json
 import os
 import shutil
+from ctypes import CDLL
 from ctypes.util import find_library
+from pathlib import Path
 
 import pytest
 import torch
 import toy
 from commands import embodied
+
+from sims.graphics import before_graphics
 
 torch.set_num_threads(1)
 
@@ -13,6 +18,13 @@ LIBRARIES = {
     "egl": find_library("EGL"),
     "vulkan": os.environ.get("VK_ICD_FILENAMES") or shutil.which("nvidia-smi"),
 }
+
+
+def pytest_sessionstart():
+    """Software Vulkan must be loaded before any test loads the system's X libraries."""
+    if driver := os.environ.get("VK_ICD_FILENAMES"):
+        before_graphics()
+        CDLL(json.loads(Path(driver).read_bytes())["ICD"]["library_path"])
 
 
 def pytest_runtest_setup(item):

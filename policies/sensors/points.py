@@ -14,18 +14,22 @@ from policies.network import hidden_autocast
 from policies.sensors.base import SensorEncoder
 
 EVERYWHERE = ((-1e6,) * 3, (1e6,) * 3)
+FEELER_SPREAD, SOFTNESS = 0.9, 0.06  # of the clouds' spread
 
 
 class PointEncoder(SensorEncoder):
+    feelers: Tensor
     mean: Tensor
     scale: Tensor
 
     def __init__(self, config: PointConfig) -> None:
         super().__init__()
-        self._config, self.size, self.shape = config, config.features, (config.count, 3)
+        self._config, self.shape = config, (config.count, 3)
+        self.size = config.features + config.feelers
         widths = (3 + len(config.hand or ()), *config.widths)
         self.layers = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(widths))
-        self.mix = nn.Linear(widths[-1], self.size)
+        self.mix = nn.Linear(widths[-1], config.features)
+        self.register_buffer("feelers", FEELER_SPREAD * torch.randn(config.feelers, 3))
         self.register_buffer("mean", torch.zeros(3))
         self.register_buffer("scale", torch.ones(()))
 
@@ -48,19 +52,37 @@ class PointEncoder(SensorEncoder):
     def typical(self, noise: Tensor) -> Tensor:
         return self.mean + self.scale * (2 * noise - 1)
 
+    def augment(self, frames: Tensor) -> Tensor:
+        count = frames.shape[1]
+        kept = torch.randperm(count, device=frames.device)[int(self._config.dropout * count) :]
+        frames = frames[:, kept.sort().values]
+        return frames + self._config.jitter * self.scale * torch.randn_like(frames)
+
     def forward(self, frames: Tensor, states: Tensor) -> Tensor:
-        x = (frames - self.mean) / self.scale
+        x = places = (frames - self.mean) / self.scale
         if hand := self._config.hand:
             # What lies within a few centimetres of the fingers decides a grasp or an insertion.
-            close_up = (frames - states[:, None, hand]) * (2 / self.scale)
-            x = torch.cat([x, close_up.tanh()], 2)
+            places = (frames - states[:, None, hand]) / self.scale
+            x = torch.cat([x, (2 * places).tanh()], 2)
         first, *others = self.layers
         x = first(x)  # in float32, since bfloat16 would round positions to millimetres
         with hidden_autocast(x.device):
             for layer in others:
                 x = layer(x.relu_())
-        pooled = x.max(1).values.float()
-        return F.layer_norm(self.mix(F.layer_norm(pooled, pooled.shape[1:])), (self.size,))
+        pooled = self.mix(F.layer_norm(x.max(1).values.float(), x.shape[2:]))
+        learned = F.layer_norm(pooled, pooled.shape[1:])
+        return torch.cat([learned, self._feel(places)], 1) if self._config.feelers else learned
+
+    def _feel(self, places: Tensor) -> Tensor:
+        """How far the cloud is from fixed places around the hand: a basis point set.
+
+        Features that are learned from a few demonstrations keep only what told those apart. These
+        keep the fine geometry, which RL needs later.
+        """
+        squares = places.square().sum(2, keepdim=True) + self.feelers.square().sum(1)
+        distances = (squares - 2 * places @ self.feelers.T).clamp_min(0).sqrt()
+        nearest = -SOFTNESS * (distances / -SOFTNESS).logsumexp(1)
+        return 4 * nearest - 2 * self.feelers.norm(dim=1)
 
 
 @numba.njit(cache=True, nogil=True)

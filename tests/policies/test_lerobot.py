@@ -9,7 +9,7 @@ import policies
 from embodied.spec import STATE, InputError
 from embodied.spec.observations import ENVIRONMENT_STATE
 
-WORLD, TOP = (ENVIRONMENT_STATE, (16,)), ("observation.images.top", (3, 32, 32))
+WORLD, TOP = (ENVIRONMENT_STATE, (16,)), ("observation.images.top", (3, 64, 64))
 
 
 def saved_by_lerobot(folder, inputs, **settings):
@@ -51,7 +51,7 @@ def test_with_the_same_noise_it_acts_as_in_lerobot(tmp_path, inputs, settings):
     theirs, before, after = saved_by_lerobot(tmp_path, inputs, **sampler | settings)
     ours, history = policies.load(tmp_path), theirs.config.n_obs_steps
     window = {STATE: 400 * torch.rand(1, history, 2), WORLD[0]: torch.randn(1, history, 16)}
-    pixels = torch.randint(256, (1, history, 32, 32, 3), dtype=torch.uint8)
+    pixels = torch.randint(256, (1, history, 64, 64, 3), dtype=torch.uint8)
     noise = torch.randn(1, 8, 2)
 
     batch = before(window | ({TOP[0]: pixels.movedim(4, 2) / 255} if TOP in inputs else {}))
@@ -62,9 +62,13 @@ def test_with_the_same_noise_it_acts_as_in_lerobot(tmp_path, inputs, settings):
 
 
 def test_rl_starts_from_it(tmp_path):
-    saved_by_lerobot(tmp_path / "theirs", [WORLD])
+    saved_by_lerobot(
+        tmp_path / "theirs", [WORLD], noise_scheduler_type="DDIM", num_inference_steps=2
+    )
     env = ["--env", "gym_pusht/PushT-v0", "env.options.obs_type=environment_state_agent_pos"]
     short = ["env.max_steps=9", "offline.rounds=1", "offline.iterations=1", "online.rounds=1"]
+    short += ["offline.improvement={states: 4, updates: 2}", "offline.residual.updates=2"]
+    short += ["offline.residual.states=8"]
     embodied(
         "train", TINY, *env, *short, "--policy", tmp_path / "theirs", "--out", tmp_path / "run"
     )
