@@ -67,6 +67,8 @@ class WholeImitationConfig(ImitationConfig):
 
 class CriticConfig(Settings):
     privileged: bool = False  # read the simulator's true state, in place of the sensors
+    # Per action entry, a factor on exploration and on steps up the critics' gradient.
+    latitude: tuple[Positive, ...] | None = None
     discount: Share = 0.99  # per environment step
     lookahead: Count = 4  # chunks of recorded reward before a value is used
     expectile: Share = 0.7

@@ -77,6 +77,9 @@ def gather(config: Config, envs: Envs | None) -> Inputs:
     episodes = []
     for path, dataset in zip(config.data, datasets, strict=True):
         episodes += fitted(dataset, interface, owner, f"the data set {path}")
+    latitude, size = config.critics.latitude, interface.action.size
+    if latitude is not None and len(latitude) != size:
+        raise InputError(f"critics.latitude has {len(latitude)} entries, and an action has {size}.")
     if config.critics.privileged:
         _check_privileged(envs, episodes)
     stages, notes = _stages(config, episodes, start)

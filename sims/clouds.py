@@ -13,7 +13,7 @@ def thin_out(points: Tensor, bounds: Bounds, count: int) -> Tensor:
     low, high = points.new_tensor(bounds)[..., None]
     inside = (points > low) & (points < high)
     seen = (inside[:, 0] & inside[:, 1] & inside[:, 2]).cumsum(1, dtype=torch.int32)
-    ranks = seen[:, -1:] * torch.arange(count, dtype=torch.int32, device=seen.device) // count
-    picked = torch.searchsorted(seen, ranks, right=True).clamp_max(seen.shape[1] - 1)
+    ranks = seen[:, -1:] * torch.arange(count, device=seen.device) // count
+    picked = torch.searchsorted(seen, ranks.int(), right=True).clamp_max(seen.shape[1] - 1)
     cloud = points.gather(2, picked[:, None].expand(-1, 3, -1)).mT
     return cloud.masked_fill(seen[:, -1:, None] == 0, torch.nan).contiguous()

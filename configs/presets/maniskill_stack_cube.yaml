@@ -8,12 +8,25 @@ demonstrations: 50
 imitate:
   updates: 12000
 critics:
-  discount: 0.98
+  lookahead: 2
+  width: 192
+collection:
+  noise: 0.15
 offline:
-  rounds: 3
+  rounds: 2
   episodes: 128
+  improvement: {climb: 0.05, exploration: {min_std: 0.04}}
 online:
-  rounds: 14
+  rounds: 18
+  off_policy:
+    critic_updates: 900
+    recent: 30000
+    improvement: {climb: 0.05, rate: 6e-4, exploration: {min_std: 0.04}}
+    residual: {states: 4096}
+distill:
+  lessons: 16
+  width: 384
 evaluation:
   episodes: 500
+  interim: 128
   trial: 128

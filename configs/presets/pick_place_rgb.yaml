@@ -19,6 +19,8 @@ online:
   off_policy:  # haste gains little here, and a dropped grasp loses all
     improvement: {climb: 0.02}
     residual: {reach: 0.1}
+distill:
+  lessons: 16
 evaluation:
   episodes: 500
   trial: 128

@@ -20,6 +20,8 @@ class Critics(Learner):
             policy.device
         )
         self.v = ValueEnsemble(context, 0, 1, *shape).to(policy.device)
+        per_entry = config.latitude or (1.0,) * policy.interface.action.size
+        self.latitude = torch.tensor(per_entry, device=policy.device).repeat(policy.config.execute)
         self.slow_q = deepcopy(self.q).requires_grad_(False)
         self.optimiser = Optimiser(
             torch.nn.ModuleList([self.q, self.v]), config.rate, config.weight_decay
@@ -50,9 +52,10 @@ class Critics(Learner):
         with torch.enable_grad():
             chunk = chunk.detach().requires_grad_()
             (gradient,) = torch.autograd.grad(self.score(context, chunk).sum(), chunk)
+        gradient = gradient * self.latitude
         size = gradient.square().mean(1, keepdim=True).sqrt()
         # A few states have gradients many times the rest, and would be pushed out of the data.
-        return gradient / (size.clamp_min(size.mean()) + 1e-12)
+        return self.latitude * gradient / (size.clamp_min(size.mean()) + 1e-12)
 
 
 def best_of(candidates: Tensor, scores: Tensor, count: int) -> Tensor:

@@ -1,5 +1,6 @@
 """A sensor's values over one episode. They stay on disk, so data may be larger than memory."""
 
+import hashlib
 import math
 import os
 from abc import ABC, abstractmethod
@@ -76,6 +77,11 @@ class RawFrames(Frames):
             os.close(descriptor)
         if found != out.nbytes:
             raise InputError(f"{self.path} is cut off.")
+
+
+def held_frames(name: str, values: np.ndarray, place: str) -> EncodedFrames:
+    identity = hashlib.sha256(values.tobytes()).hexdigest()
+    return EncodedFrames(name, len(values), lambda: blocks(values), identity, place)
 
 
 def blocks(values: np.ndarray | Frames) -> Iterator[np.ndarray]:

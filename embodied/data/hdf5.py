@@ -33,6 +33,7 @@ def read(path: Path) -> Dataset:
             observed = _robomimic if robomimic else _maniskill
             parts = [_Episode(path, index, group, observed) for index, group in enumerate(groups)]
             task, rate = _robomimic_facts(file["data"].attrs) if robomimic else (None, None)
+            controller = None if robomimic else _control_mode(path.with_suffix(".json"))
             recordings = [
                 Recording(part.observations, signals_of(part.group), task) for part in parts
             ]
@@ -52,7 +53,7 @@ def read(path: Path) -> Dataset:
     if robomimic and {1} <= paid <= {0, 1}:  # its sparse reward is success, which may last a while
         for recording in recordings:
             recording.signals[SUCCESS] = recording.signals[REWARD]
-    action = ActionSpec(shape=shapes[0][ACTION], rate_hz=rate)
+    action = ActionSpec(shape=shapes[0][ACTION], rate_hz=rate, controller=controller)
     return Dataset(
         Interface(features=parts[0].features, action=action), to_episodes(recordings, str(path))
     )
@@ -114,6 +115,11 @@ def _robomimic(episode: _Episode) -> None:
 def _robomimic_facts(attributes: Any) -> tuple[str | None, float | None]:
     problem, env = (json.loads(attributes.get(key, "{}")) for key in ("problem_info", "env_args"))
     return problem.get("language_instruction"), env.get("env_kwargs", {}).get("control_freq")
+
+
+def _control_mode(notes: Path) -> str | None:
+    mode = notes.exists() and json.loads(notes.read_bytes())["episodes"][0]["control_mode"]
+    return mode if isinstance(mode, str) else None
 
 
 def _maniskill(episode: _Episode) -> None:

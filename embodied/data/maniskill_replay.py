@@ -14,7 +14,7 @@ from embodied.config import EnvConfig
 from embodied.data import hdf5, store
 from embodied.data.episode import Episode
 from embodied.data.recordings import Recording, to_episodes
-from embodied.spec import InputError
+from embodied.spec import ACTION, InputError
 from embodied.spec.observations import SENSORS
 from sims.adapters import MANISKILL, open_envs
 
@@ -23,7 +23,7 @@ _DROPPED = ("num_envs", "obs_mode", "sim_backend", "render_backend", "render_mod
 
 
 def replay(path: Path, config: EnvConfig, out: Path) -> int:
-    """Setting each state, in place of repeating the actions, works across backends."""
+    """Setting each state after each action works across backends, where actions alone drift."""
     try:
         notes = json.loads(path.with_suffix(".json").read_bytes())
         recorded = {k: v for k, v in notes["env_info"]["env_kwargs"].items() if k not in _DROPPED}
@@ -31,6 +31,11 @@ def replay(path: Path, config: EnvConfig, out: Path) -> int:
         env_id = config.id or f"{MANISKILL}/{notes['env_info']['env_id']}"
     except (ValueError, LookupError, TypeError) as error:
         raise InputError(f"{path.with_suffix('.json')} is not ManiSkill's: {error!r}") from error
+    if config.options.get("control_mode", recorded["control_mode"]) != recorded["control_mode"]:
+        raise InputError(
+            f"The actions in {path} are {recorded['control_mode']}, and a replay keeps them. "
+            "ManiSkill's own replay_trajectory converts between control modes."
+        )
 
     with (
         h5py.File(path, "r") as file,
@@ -45,7 +50,8 @@ def replay(path: Path, config: EnvConfig, out: Path) -> int:
                 raise InputError(f"Episode {index} of {path} has no env_states to replay.")
             signals, reset = hdf5.signals_of(group), facts["reset_kwargs"]
             states = _each_step(group["env_states"], len(group["actions"]) + 1)
-            seen = list(envs.replay(facts.get("episode_seed"), reset.get("options") or {}, states))
+            seed = facts.get("episode_seed")
+            seen = list(envs.replay(seed, reset.get("options") or {}, states, signals[ACTION]))
             columns = {name: np.stack([step[name] for step in seen]) for name in seen[0]}
             frames = {name: columns.pop(name) for name in envs.interface.of_kind(*SENSORS)}
             recording = Recording(columns, signals, config.instruction)

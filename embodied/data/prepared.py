@@ -34,13 +34,15 @@ def prepare(
     cache: Path,
     cores: int,
     on_progress: OnProgress = lambda *_: None,
+    allow_empty: bool = False,
 ) -> list[Episode]:
     """The same episodes, with their frames as the sensors' encoders take them."""
 
     def one(episode: Episode) -> Episode:
         seen = episode.observations
         ready = {
-            name: _prepared(name, seen[name], encoder, cache) for name, encoder in sensors.items()
+            name: _prepared(name, seen[name], encoder, cache, allow_empty)
+            for name, encoder in sensors.items()
         }
         return replace(episode, observations=seen | ready)
 
@@ -52,7 +54,9 @@ def prepare(
     return done
 
 
-def _prepared(name: str, frames: Frames, encoder: SensorEncoder, cache: Path) -> RawFrames:
+def _prepared(
+    name: str, frames: Frames, encoder: SensorEncoder, cache: Path, allow_empty: bool
+) -> RawFrames:
     is_cloud = kind_of(name, encoder.shape) is Kind.POINTS
     ready_made = not is_cloud or frames.identity.startswith(_PREPARED)  # a cloud may need its crop
     if isinstance(frames, RawFrames) and frames.shape[1:] == encoder.shape and ready_made:
@@ -66,7 +70,7 @@ def _prepared(name: str, frames: Frames, encoder: SensorEncoder, cache: Path) ->
                 ready = encoder.prepare(torch.from_numpy(np.array(block))).contiguous().numpy()
                 if ready.shape[1:] != encoder.shape:
                     raise InputError(f"{frames.place} has frames of shape {block.shape[1:]}.")
-                if is_cloud and not (filled := ready.any((1, 2))).all():
+                if is_cloud and not allow_empty and not (filled := ready.any((1, 2))).all():
                     raise InputError(
                         f"{frames.place} is an empty point cloud at step {step + filled.argmin()}"
                         ", or has no point within policy.points.crop."

@@ -8,6 +8,7 @@ import numpy as np
 
 from embodied.data import hdf5, hub, lerobot_files, store, zarr_buffer
 from embodied.data.episode import Dataset, Episode
+from embodied.data.frames import held_frames
 from embodied.spec import STATE, Features, InputError, Interface, Kind, Observations, describe
 from embodied.spec.observations import PRIVILEGED, STATE_ALIASES, kind_of
 
@@ -38,7 +39,12 @@ def renamed(dataset: Dataset, names: Mapping[str, str]) -> Dataset:
     """`names` maps a feature's name in the data to the name that it should have."""
     episodes = [replace(e, observations=rekeyed(e.observations, names)) for e in dataset.episodes]
     features = rekeyed(dataset.interface.features, names)
-    return Dataset(Interface(features=features, action=dataset.interface.action), episodes)
+    interface = Interface(features=features, action=dataset.interface.action)
+    for name in interface.of_kind(Kind.POINTS):  # under its old name, it was read as a state
+        for index, episode in enumerate(episodes):
+            if isinstance(cloud := episode.observations[name], np.ndarray):
+                episode.observations[name] = held_frames(name, cloud, f"{name} in episode {index}")
+    return Dataset(interface, episodes)
 
 
 def rekeyed[T](by_name: Mapping[str, T], names: Mapping[str, str]) -> dict[str, T]:

@@ -81,7 +81,7 @@ class BestOfN(_Exploring):
         # Bold episodes escape dead ends, and careful ones still reach a tight goal.
         boldness = torch.tensor((episodes % 8 + 0.5) / 4, dtype=noise.dtype, device=noise.device)
         scale = self._config.noise * boldness.repeat_interleave(self._config.candidates)
-        chunks = (chunks + scale[:, None, None] * noise).flatten(1)
+        chunks = chunks.flatten(1) + scale[:, None] * noise.flatten(1) * self._critics.latitude
         return best_of(chunks, self._critics.score(context, chunks), self._config.candidates)
 
 

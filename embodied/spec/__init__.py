@@ -37,6 +37,7 @@ class ActionSpec(Settings):
     frame: str | None = None
     mode: Literal["absolute", "relative"] | None = None
     rate_hz: float | None = None
+    controller: str | None = None  # the simulator's name for it, such as ManiSkill's control_mode
 
     @property
     def size(self) -> int:
@@ -74,7 +75,7 @@ class Interface(Settings):
                 f"The actions differ: {ours} has shape {self.action.shape}, "
                 f"but {theirs} has shape {other.action.shape}."
             )
-        for field in ("units", "frame", "mode", "rate_hz"):
+        for field in ("units", "frame", "mode", "rate_hz", "controller"):
             mine, yours = getattr(self.action, field), getattr(other.action, field)
             if None not in (mine, yours) and mine != yours:
                 raise InputError(

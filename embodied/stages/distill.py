@@ -18,6 +18,8 @@ def distill(session: Session, teacher: Policy) -> Policy:
     config = session.config.distill
     learner = Distillation(teacher, config)
     session.inherit("online", "distillation", learner)
+    if teacher.sensors and learner.student.sensors:  # the online stage's may not have been kept
+        learner.student.sensors.load_state_dict(teacher.sensors.state_dict())
     session.journal.track("distillation", learner)
     contexts = visited_contexts(teacher, session.episodes, MAX_STEPS)
 

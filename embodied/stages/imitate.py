@@ -31,7 +31,9 @@ def imitate_with_sensors(session: Session, given: Policy, config: WholeImitation
     assert policy.sensors is not None
     learner = session.journal.track("imitation", SensorImitation(policy, config))
     with session.scratch() as cache:
-        episodes = prepare(worth_imitating(session.episodes), policy.sensors, cache, cores=1)
+        # The demonstrations were checked at the start. A rollout may see nothing for a moment.
+        good = worth_imitating(session.episodes)
+        episodes = prepare(good, policy.sensors, cache, cores=1, allow_empty=True)
         update = partial(learner.update, Demonstrations(policy, episodes))
         session.train("updates", config.updates, update)
     return policy

@@ -18,6 +18,7 @@ from sims.adapters.gymnasium_envs import GymnasiumEnvs
 from sims.adapters.process_pool import ProcessPool
 from sims.adapters.task_envs import TaskEnvs
 from sims.envs import Envs
+from sims.graphics import before_graphics
 
 MANISKILL = "maniskill"
 _EXTRAS = {"gym_pusht": "pusht", "mani_skill": "maniskill"}
@@ -43,6 +44,8 @@ def open_envs(
     try:
         if python or name.partition("/")[0] in SUITES:
             return _spread(partial(GuestEnvs, python, env_id, options, max_steps), size, cores)
+        if not name.startswith("embodied/"):  # another package may load GL at any moment
+            before_graphics()
         spec = _find(module, name)
         max_steps = max_steps or spec.max_episode_steps or DEFAULT_MAX_STEPS
         if str(spec.vector_entry_point) in ("sims.push_t:make_vector", "sims.arm:make_vector"):

@@ -12,11 +12,11 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from embodied.spec import STATE, InputError, Observations, TrainingError
+from embodied.spec import STATE, SUCCESS_KEYS, InputError, Observations, TrainingError
 from sims.adapters import guest
 from sims.adapters.guest import wire
 from sims.adapters.guest.playing import Step
-from sims.adapters.gymnasium_envs import ENDING_KEYS, GymnasiumEnvs
+from sims.adapters.gymnasium_envs import GymnasiumEnvs
 from sims.task import Operator
 
 # The folder is last on the path, so that nothing of ours hides a module of theirs.
@@ -74,7 +74,7 @@ class GuestEnvs(GymnasiumEnvs):
     def _play(self, index: int, actions: np.ndarray) -> list[Step]:
         proxy = self._envs[index]
         assert isinstance(proxy, _Proxy)
-        steps: list[Step] = self._call("play", proxy.number, actions, ENDING_KEYS)
+        steps: list[Step] = self._call("play", proxy.number, actions, SUCCESS_KEYS)
         return steps
 
     def _call(self, *message: Any) -> Any:

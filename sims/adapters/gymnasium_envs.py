@@ -11,11 +11,8 @@ import numpy as np
 
 from embodied.spec import SUCCESS_KEYS, Observations, describe
 from embodied.spec.observations import TASK, name_observation
-from sims.adapters.guest.playing import Step, play
+from sims.adapters.guest.playing import DIVERGED, Step, play
 from sims.envs import Envs, Steps, describe_spaces
-
-DIVERGED = "diverged"
-ENDING_KEYS = (*SUCCESS_KEYS, DIVERGED)
 
 
 class GymnasiumEnvs(Envs):
@@ -82,4 +79,4 @@ class GymnasiumEnvs(Envs):
             env.close()
 
     def _play(self, index: int, actions: np.ndarray) -> list[Step]:
-        return play(self._envs[index], actions, ENDING_KEYS)
+        return play(self._envs[index], actions, SUCCESS_KEYS)

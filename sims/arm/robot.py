@@ -59,5 +59,12 @@ def inverse_kinematics(hands: Tensor) -> Tensor:
     return torch.stack([turn, -rise - bend, 2 * bend, rise - bend, 0 * turn, yaw - turn], -1)
 
 
+def yaw_of(axes: Tensor) -> Tensor:
+    """From rotation matrices that are flat, row by row."""
+    # A thing that has rolled may have its x axis upright. Its y axis is level then.
+    by_x, by_y = axes[..., 3].atan2(axes[..., 0]), (-axes[..., 1]).atan2(axes[..., 4])
+    return torch.where(axes[..., 6].abs() < 0.7, by_x, by_y)
+
+
 def wrap(angle: Tensor, period: float | Tensor = math.pi) -> Tensor:
     return (angle + period / 2) % period - period / 2

@@ -16,7 +16,7 @@ from sims.arm.cameras import Cameras
 from sims.arm.engines import open_engine
 from sims.arm.operator import ScriptedOperator
 from sims.arm.options import ArmOptions
-from sims.arm.robot import JOINTS, MAX_OPENING, inverse_kinematics, wrap
+from sims.arm.robot import JOINTS, MAX_OPENING, inverse_kinematics, wrap, yaw_of
 from sims.arm.starts import Starts
 from sims.arm.task import ArmTask, View
 from sims.task import Status, Task
@@ -146,9 +146,7 @@ class ArmSimulation(Task):
         """Of the things, with the cosine of each one's tilt."""
         places = self.engine.read("xpos", ids)[:, self._things]
         axes = self.engine.read("xmat", ids)[:, self._things]  # row by row
-        # A thing that has rolled may have its x axis upright. Its y axis is level then.
-        by_x, by_y = axes[..., 3].atan2(axes[..., 0]), (-axes[..., 1]).atan2(axes[..., 4])
-        yaw = wrap(torch.where(axes[..., 6].abs() < 0.7, by_x, by_y), self._symmetries)
+        yaw = wrap(yaw_of(axes), self._symmetries)
         return torch.cat([places, yaw[..., None]], 2), axes[..., 8]
 
     def _tensor(self, values: Any) -> Tensor:

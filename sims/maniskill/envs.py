@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from gymnasium.spaces import Dict, flatdim, flatten_space
 from torch import Tensor
 
 from embodied.spec import STATE, InputError, Interface, Observations
@@ -41,12 +42,13 @@ class ManiSkillEnvs(Envs):
         if module:
             importlib.import_module(module)
         self.size, self._task, self._max_steps = size, task, max_steps
-        self._per_scene = size if on_gpu(options) else 1
+        self._on_gpu = on_gpu(options)
+        self._per_scene = size if self._on_gpu else 1
         self._options: dict[str, Any] = {
             "obs_mode": "state",
             "render_backend": "gpu" if torch.cuda.is_available() else "cpu",
         } | dict(options)
-        self._options["sim_backend"] = "physx_cuda" if on_gpu(options) else "physx_cpu"
+        self._options["sim_backend"] = "physx_cuda" if self._on_gpu else "physx_cpu"
         self._crop = self._options.pop("crop", features.TABLE_TOP)
         self._point_count = self._options.pop("points", features.POINT_COUNT)
         if (mode := self._options["obs_mode"]) not in MODES:
@@ -56,8 +58,10 @@ class ManiSkillEnvs(Envs):
         self._judged = False
 
         first = self._scene(0)
-        action = describe_actions(first.single_action_space)
-        action = action.model_copy(update={"rate_hz": first.control_freq})
+        self._actions = first.single_action_space  # several robots' are joined into one vector
+        action = describe_actions(flatten_space(self._actions))
+        controller = first.control_mode if isinstance(first.control_mode, str) else None
+        action = action.model_copy(update={"rate_hz": first.control_freq, "controller": controller})
         shapes = {n: tuple(values.shape[1:]) for n, values in self._observe(first).items()}
         self.interface = Interface(features=shapes, action=action)
 
@@ -72,7 +76,7 @@ class ManiSkillEnvs(Envs):
             observation, info = scene.reset(seed=every.tolist(), options={} if whole else some)
             parts.append({n: v[slots] for n, v in self._named(scene, observation, info).items()})
         self._elapsed[ids], self._live[ids] = 0, True
-        return _joined(parts)
+        return self._joined(parts)
 
     def step(self, ids: np.ndarray, actions: np.ndarray) -> Steps:
         held = self._hold_others(ids)
@@ -83,12 +87,18 @@ class ManiSkillEnvs(Envs):
         return steps
 
     def replay(
-        self, seed: int | None, options: Mapping[str, Any], states: Iterator[Any]
+        self,
+        seed: int | None,
+        options: Mapping[str, Any],
+        states: Iterator[Any],
+        actions: np.ndarray,
     ) -> Iterator[Observations]:
         """What environment 0 observes in each of a recorded episode's states."""
         scene = self._scene(0)
         scene.reset(seed=seed, options=dict(options))
-        for state in states:
+        for step, state in enumerate(states):
+            if step:  # a state holds neither contact forces nor the controller's targets
+                scene.step(self._per_robot(actions[step - 1 : step]))
             scene.set_state_dict(state)
             yield {name: on_host(values[0]) for name, values in self._observe(scene).items()}
 
@@ -108,7 +118,7 @@ class ManiSkillEnvs(Envs):
         for scene, rows, slots in self._by_scene(ids):
             every = np.zeros((self._per_scene, actions.shape[1]), np.float32)
             every[slots] = actions[rows]
-            observation, reward, terminated, _, info = scene.step(torch.from_numpy(every))
+            observation, reward, terminated, _, info = scene.step(self._per_robot(every))
             parts.append({n: v[slots] for n, v in self._named(scene, observation, info).items()})
             self._judged = "success" in info
             success = info["success"] if self._judged else torch.zeros_like(terminated)
@@ -118,7 +128,14 @@ class ManiSkillEnvs(Envs):
         status = Status(
             success.astype(int), success > 0, terminated > success, ~np.isfinite(rewards)
         )
-        return _joined(parts), rewards, status, self._elapsed[ids] >= self._max_steps
+        return self._joined(parts), rewards, status, self._elapsed[ids] >= self._max_steps
+
+    def _per_robot(self, actions: np.ndarray) -> Any:
+        joined = torch.from_numpy(actions)
+        if not isinstance(self._actions, Dict):
+            return joined
+        sizes = [flatdim(space) for space in self._actions.values()]
+        return dict(zip(self._actions, joined.split(sizes, 1), strict=True))
 
     def _scene(self, number: int) -> Any:
         if number not in self._scenes:
@@ -151,6 +168,10 @@ class ManiSkillEnvs(Envs):
         slots = torch.tensor(others, device=scene.device)
         return [(scene, _rows(scene.get_state_dict(), slots), slots)]
 
+    def _joined(self, parts: list[dict[str, Tensor]]) -> Observations:
+        joined = {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+        return joined if self._on_gpu else {name: on_host(v) for name, v in joined.items()}
+
     def _observe(self, scene: Any) -> dict[str, Tensor]:
         info = scene.get_info()
         return self._named(scene, scene.get_obs(info), info)
@@ -182,9 +203,3 @@ def _true_state(scene: Any, info: Any) -> Tensor:
 
 def _rows(tree: Any, rows: Tensor) -> Any:
     return {k: _rows(v, rows) for k, v in tree.items()} if isinstance(tree, Mapping) else tree[rows]
-
-
-def _joined(parts: list[dict[str, Tensor]]) -> Observations:
-    """Arrays, unless they are on a GPU."""
-    joined = {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
-    return {name: values if values.is_cuda else values.numpy() for name, values in joined.items()}

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from embodied.spec.observations import DEPTHS, IMAGES
 from sims.clouds import Bounds, thin_out
 
 TABLE_TOP: Bounds = (
@@ -13,7 +14,7 @@ TABLE_TOP: Bounds = (
     (0.6, 0.6, 0.6),
 )  # of its table-top scenes, less the table
 POINT_COUNT = 1024
-CAMERA_PREFIXES = {"rgb": "observation.images.", "depth": "observation.depth."}
+CAMERA_PREFIXES = {"rgb": IMAGES, "depth": DEPTHS}
 
 
 def leaves(tree: Any) -> Iterator[Any]:

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from embodied.spec import InputError, Observations
 from sims.arm.operator import Unsteadiness
-from sims.arm.robot import wrap
+from sims.arm.robot import wrap, yaw_of
 from sims.arm.skills import Grasp, choose, shifted
 from sims.arm.task import SQUARE
 
@@ -93,6 +93,4 @@ def _axes(pose: Tensor) -> Tensor:
 
 
 def _pose(pose: Tensor) -> Tensor:
-    axes = _axes(pose)
-    level = choose(axes[:, 2, 0].abs() < 0.7, axes[:, :, 0], axes[:, :, 1])
-    return torch.cat([pose[:, :3], wrap(level[:, 1:2].atan2(level[:, :1]), SQUARE)], 1)
+    return torch.cat([pose[:, :3], wrap(yaw_of(_axes(pose).flatten(1)), SQUARE)[:, None]], 1)

@@ -1,8 +1,12 @@
+import os
+import subprocess
+import sys
 from contextlib import closing
 
 import gymnasium
 import numpy as np
 import pytest
+from commands import SUPPORT
 
 from embodied.spec import STATE, InputError
 from sims.adapters import open_envs
@@ -53,3 +57,23 @@ def test_the_first_success_ends_the_episode(key):
 def test_an_unusable_environment_is_refused(env_id, options, cause):
     with pytest.raises(InputError, match=cause):
         open_envs(env_id, options, 2)
+
+
+def test_mujocos_silent_reset_counts_as_divergence(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # MuJoCo logs its warnings there
+    with closing(open_envs("ball:Ball-v0", {}, 2)) as envs:
+        envs.reset(np.arange(2), [0, 1])
+        steps = envs.step(np.arange(2), np.float32([[[1]], [[1e14]]]))
+    assert steps.diverged.tolist() == [False, True]
+
+
+@pytest.mark.needs("egl")
+def test_torch_still_loads_after_a_users_environment_has_drawn():
+    program = """
+from sims.adapters import open_envs
+open_envs("ball:Ball-v0", {"camera": True}, 1)
+import torch
+torch.optim.Adam([torch.zeros(1, requires_grad=True)])
+"""
+    variables = os.environ | {"MUJOCO_GL": "egl"}
+    subprocess.run([sys.executable, "-c", program], cwd=SUPPORT, env=variables, check=True)

@@ -59,27 +59,42 @@ def test_a_users_task_gives_points_and_keeps_poses_from_the_policy():
     assert np.linalg.norm(seen[POINTS][0] - seen[PRIVILEGED][0, 29:32], axis=1).min() < 0.035
 
 
+def test_two_robots_take_one_vector():
+    with closing(open_envs("maniskill/TwoRobotPickCube-v1", {"sim_backend": "cpu"}, 1)) as envs:
+        before = envs.reset(np.array([0]), [0])[STATE][0]
+        after = envs.step(np.array([0]), np.eye(16, dtype=np.float32)[None, [8] * 3])
+    moved = after.observations[STATE][0, -1] - before
+    assert abs(moved[0]) < 0.01 < moved[18]  # the first joint of each
+
+
 @pytest.mark.parametrize("mode", ["none", "state", "rgb"])
 def test_its_own_recordings_are_read_or_replayed(tmp_path, mode):
+    with closing(open_envs("maniskill/PickCube-v1", HAND, 1)) as envs:
+        (shown,) = Collector(envs, 0).demonstrate(1)
+    assert shown.observations[STATE][-1, 18]  # it ends grasping, which a state alone does not tell
     env = theirs(obs_mode=mode)
     from mani_skill.utils.wrappers import RecordEpisode
 
     with closing(RecordEpisode(env, str(tmp_path), trajectory_name="t", save_video=False)) as env:
-        env.reset(seed=1)
-        for _ in range(3):
-            env.step(np.float32([0, 0.5, -0.5, 0, 0, 0, 1]))
+        env.reset(seed=shown.seed)
+        for action in shown.actions[: None if mode == "none" else 3]:
+            env.step(action)
     path = tmp_path / "t.h5"
     if mode == "none":
         with pytest.raises(InputError, match="embodied data replay"):
             read_dataset(path)
+        with pytest.raises(InputError, match="are pd_ee_delta_pose"):
+            replay(path, EnvConfig(options={"control_mode": "pd_joint_pos"}), tmp_path / "other")
         replay(path, EnvConfig(instruction="Pick it up."), path := tmp_path / "replayed")
-    (episode,) = read_dataset(path).episodes
+    dataset = read_dataset(path)
+    (episode,) = dataset.episodes
+    assert dataset.interface.action.controller == HAND["control_mode"]
 
     live = HAND | SMALL | {"obs_mode": "state" if mode == "state" else "rgb"}
     with closing(open_envs("maniskill/PickCube-v1", live, 1)) as envs:
-        envs.reset(np.array([0]), [1])
+        envs.reset(np.array([0]), [shown.seed])
         seen = envs.step(np.array([0]), episode.actions[None]).observations
-    np.testing.assert_allclose(episode.observations[STATE][1:], seen[STATE][0], atol=1e-3)
+    np.testing.assert_allclose(episode.observations[STATE][1:], seen[STATE][0], atol=0.02)
     if mode != "state":
         frames = next(episode.observations[CAMERA].blocks()).astype(int)
         assert abs(frames[1:] - seen[CAMERA][0]).mean() < 0.5

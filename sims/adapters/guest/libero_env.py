@@ -57,6 +57,7 @@ class Env(gymnasium.Env[Any, Any]):
         super().reset(seed=seed)
         self._env.seed(int(self.np_random.integers(2**31)))
         self._env.reset()
+        self.data = self._env.sim.data._data  # each reset builds a new simulation
         if self._starts is not None:
             self._env.set_init_state(self._starts[self.np_random.integers(len(self._starts))])
         for _ in range(SETTLING_STEPS):

@@ -22,6 +22,7 @@ class Env(gymnasium.Env[Any, Any]):
         self._env = TASKS[f"{task}-goal-observable"](seed=0, render_mode=render_mode)
         # By default it repeats one placement, and ignores the seed that `reset` is given.
         self._env._freeze_rand_vec, self._env.seeded_rand_vec = False, True
+        self.data = self._env.data
         self._policy = ENV_POLICY_MAP[task]()
         self.observation_space = self._env.sawyer_observation_space
         self.action_space = self._env.action_space
@@ -37,7 +38,7 @@ class Env(gymnasium.Env[Any, Any]):
 
     def step(self, action: np.ndarray) -> Any:
         *outcome, info = self._env.step(action)
-        return *outcome, {"success": info["success"], "diverged": self._env._did_see_sim_exception}
+        return *outcome, {"success": info["success"]}
 
     def render(self) -> Any:
         return self._env.render()

@@ -2,24 +2,40 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import gymnasium
 import numpy as np
 
 Step = tuple[Any, float, bool, bool, dict[str, bool]]  # as Gymnasium's, with part of `info`
+DIVERGED = "diverged"
 
 
 def play(env: gymnasium.Env[Any, Any], actions: np.ndarray, keys: tuple[str, ...]) -> list[Step]:
-    """Stops early if the episode ends, or one of `keys` is true in `info`."""
+    """Stops early if the episode ends or diverges, or one of `keys` is true in `info`."""
     steps = []
     for action in actions:
         observation, reward, terminated, truncated, info = env.step(action)
         flags = {key: bool(info[key]) for key in keys if key in info}
+        if info.get(DIVERGED):
+            flags[DIVERGED] = True
         steps.append((_copied(observation), float(reward), terminated, truncated, flags))
         if terminated or truncated or any(flags.values()):
             break
+    if _mujoco_blew_up(env):
+        steps[-1][-1][DIVERGED] = True
     return steps
+
+
+def _mujoco_blew_up(env: gymnasium.Env[Any, Any]) -> bool:
+    """MuJoCo then resets itself and goes on, and only its counters of warnings tell."""
+    data = getattr(env.unwrapped, "data", None)
+    if type(data).__name__ != "MjData":
+        return False
+    kinds = sys.modules["mujoco"].mjtWarning
+    bad = (kinds.mjWARN_BADQPOS, kinds.mjWARN_BADQVEL, kinds.mjWARN_BADQACC)
+    return any(data.warning[kind].number for kind in bad)  # type: ignore[union-attr]
 
 
 def _copied(observation: Any) -> Any:

@@ -15,9 +15,19 @@ from embodied.spec import InputError
 from sims.arm.engines.base import POSES, Engine, Pictures
 
 _VARIED = ("geom_rgba", "cam_pos", "geom_friction")
-_KEPT = ("qpos", "qvel", "qacc_warmstart", "ctrl", "time", *POSES)  # of a world that stands still
-CONTACTS, CONSTRAINTS = 96, 400  # room per world
+_KEPT = (
+    "qpos",
+    "qvel",
+    "qacc_warmstart",
+    "ctrl",
+    "time",
+    "overflow",
+    *POSES,
+)  # of a world that stands still
+CONTACTS, CONSTRAINTS = 96, 400  # room per world; the contacts' is pooled
 MAX_SPEED = 1e4  # m/s or rad/s; Warp goes on after it has blown up
+_FLAGS = mjw.OverflowType
+_BROKEN = int(_FLAGS.NEFC | _FLAGS.BROADPHASE | _FLAGS.NARROWPHASE | _FLAGS.BADQACC)
 
 
 class WarpEngine(Engine):
@@ -34,7 +44,7 @@ class WarpEngine(Engine):
         with self._scope():
             self._model = mjw.put_model(model, dict.fromkeys(_VARIED, size) if varied else None)
             self._data = mjw.make_data(model, size, nconmax=CONTACTS, njmax=CONSTRAINTS)
-        names = (*_KEPT, "mocap_pos", "mocap_quat", "overflow")
+        names = (*_KEPT, "mocap_pos", "mocap_quat")
         self._fields = {name: wp.to_torch(getattr(self._data, name)) for name in names}
         self._renderers: dict[tuple[tuple[int, ...], int], Any] = {}
         self._graph: Any = None
@@ -62,8 +72,8 @@ class WarpEngine(Engine):
                 self._substep()
         self._restore(*resting)
         sound = (self._fields["qvel"][ids].abs() < MAX_SPEED).all(1)
-        lost_contacts = (self._fields["overflow"][ids] & _NO_ROOM) != 0
-        return (~sound | lost_contacts).cpu().numpy()
+        flagged = (self._fields["overflow"][ids] & _BROKEN) != 0
+        return (~sound | flagged).cpu().numpy()
 
     def read(self, field: str, ids: np.ndarray) -> Tensor:
         values = self._fields[field][ids]
@@ -106,6 +116,3 @@ class WarpEngine(Engine):
     def _restore(self, others: np.ndarray, held: dict[str, Tensor]) -> None:
         for name, values in held.items():
             self._fields[name][others] = values
-
-
-_NO_ROOM = int(mjw.OverflowType.NEFC | mjw.OverflowType.BROADPHASE | mjw.OverflowType.NARROWPHASE)

@@ -16,7 +16,7 @@ from embodied.data.demonstrations import Demonstrations
 from embodied.data.episode import Outcome
 from embodied.data.inspection import facts_of
 from embodied.data.prepared import prepare
-from embodied.data.reading import read_dataset
+from embodied.data.reading import read_dataset, renamed
 from embodied.spec import STATE, InputError
 from embodied.spec.observations import IMAGE, POINTS
 from policies.config import PolicyConfig
@@ -203,6 +203,14 @@ def test_a_frame_that_is_no_use_is_named(tmp_path, column, values, cause):
     path = toy.write_zarr(tmp_path / "z", {column: frames, "action": np.ones((9, 1))}, [4, 9])
     with pytest.raises(InputError, match=cause):
         prepared(read_dataset(path), tmp_path / "cache")
+
+
+def test_a_cloud_under_another_name_can_be_renamed(tmp_path):
+    clouds = np.random.default_rng(0).uniform(size=(9, 20, 3)).astype(np.float32)
+    path = toy.write_zarr(tmp_path / "z", {"pc": clouds, "action": np.ones((9, 1))}, [4, 9])
+    dataset = renamed(read_dataset(path), {"observation.pc": POINTS})
+    _, episodes = prepared(dataset, tmp_path / "cache", points={"count": 5})
+    np.testing.assert_array_equal(frames_of(episodes[1], POINTS)[:5, 0], clouds[4:, 0])
 
 
 def test_robomimic_is_read_in_numeric_order_with_its_sparse_reward_as_success(tmp_path):
