@@ -7,8 +7,9 @@ BIN := .venv/bin
 demo: install
 	$(BIN)/embodied train push_t
 
+# Torch's threads must not spin while the other worker needs their core.
 test: install .tools/metaworld/installed
-	$(BIN)/pytest
+	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 install: .venv/installed
 

@@ -54,7 +54,11 @@ SITUATIONS = {
 
 
 def main(
-    runs: list[Path], cores: int = 2, episodes: int = EPISODES, stage: list[str] | None = None
+    runs: list[Path],
+    cores: int = 2,
+    episodes: int = EPISODES,
+    stage: list[str] | None = None,
+    data: int | None = None,
 ) -> None:
     results = []
     for run in runs:
@@ -62,7 +66,7 @@ def main(
             path = RUNS / "gate" / f"{run.name}-{name}.json"
             if not path.exists():
                 path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_text(json.dumps(audit(run, name, cores, episodes), indent=1))
+                path.write_text(json.dumps(audit(run, name, cores, episodes, data), indent=1))
             results += json.loads(path.read_text())
 
     row("True change in success", "Candidates", "Accepted", "Cannot tell", "Rejected", "AM-Q rose")
@@ -80,12 +84,13 @@ def main(
         row(label, len(group), f"{accepted} ({interval})", unsure, rejected, rose)
 
 
-def audit(run: Path, stage: str, cores: int, count: int) -> list[dict]:
+def audit(run: Path, stage: str, cores: int, count: int, data: int | None) -> list[dict]:
+    """`count` episodes test each candidate. The gate sees the first `data` of the run's."""
     config, _ = read_record(run)
     offline, (sources, rounds) = config.offline, SITUATIONS[stage]
     incumbent = with_residual(policies.load(run / "stages" / stage / "policy"), offline.residual)
     shards = [shard for shard in store.shards(run) if shard.name.startswith(sources)]
-    episodes = [episode for shard in shards for episode in store.read_shard(shard).episodes]
+    episodes = [episode for shard in shards for episode in store.read_shard(shard).episodes][:data]
     if config.critics.privileged:
         incumbent = with_privileged_critics(incumbent, [e.observations for e in episodes])
     seed_torch(config.seed, "audit", stage)

@@ -31,6 +31,7 @@ BRIEF = [
     "offline={rounds: 1, critic_updates: 50, reimitation: {updates: 20}}",
     "offline.gate={model_updates: 50, fqe_updates: 20}",
     "online={rounds: 1, episodes: 16, off_policy: {critic_updates: 50}}",
+    "online.reimitation={updates: 50}",
     "distill={lessons: 1, updates: 50}",
     "evaluation={episodes: 16, trial: 16, videos: 0}",
 ]

@@ -33,8 +33,6 @@ class Finding(NamedTuple):
 
 
 _GL = """
-from sims.graphics import before_graphics
-before_graphics()
 import mujoco
 from OpenGL import GL
 model = mujoco.MjModel.from_xml_string('<mujoco><worldbody><geom size="1"/></worldbody></mujoco>')
@@ -46,8 +44,6 @@ with mujoco.Renderer(model, 32, 32) as renderer:
     print(GL.glGetString(GL.GL_RENDERER).decode())
 """
 _VULKAN = """
-from sims.graphics import before_graphics
-before_graphics()
 import sapien
 print(sapien.render.RenderSystem().device.name)
 sapien.render.RenderMaterial()

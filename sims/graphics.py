@@ -1,7 +1,4 @@
-"""What must happen before a graphics driver is loaded, and what to tell users who lack one."""
-
-from contextlib import suppress
-from importlib import import_module
+"""What to tell users who lack a graphics driver."""
 
 GL_HINT = (
     "Without a screen, set MUJOCO_GL=egl. On Debian or Ubuntu without a GPU driver, also run: "
@@ -13,9 +10,3 @@ VULKAN_HINT = (
     "its share/vulkan/icd.d/lvp_icd.*.json. That driver fails to load after the system's own X "
     "libraries, so open ManiSkill before lerobot's videos or MuJoCo's GL."
 )
-
-
-def before_graphics() -> None:
-    """Triton, which torch loads when it likes, crashes if Mesa's LLVM is in the process first."""
-    with suppress(ImportError):
-        import_module("triton")

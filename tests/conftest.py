@@ -10,7 +10,7 @@ import torch
 import toy
 from commands import embodied
 
-from sims.graphics import before_graphics
+from embodied.spec.native import load_triton
 
 torch.set_num_threads(1)
 
@@ -23,7 +23,7 @@ LIBRARIES = {
 def pytest_sessionstart():
     """Software Vulkan must be loaded before any test loads the system's X libraries."""
     if driver := os.environ.get("VK_ICD_FILENAMES"):
-        before_graphics()
+        load_triton()
         CDLL(json.loads(Path(driver).read_bytes())["ICD"]["library_path"])
 
 

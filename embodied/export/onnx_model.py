@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from embodied.export import probes
-from embodied.spec import InputError
+from embodied.spec.errors import needs_extra
 from policies.flight import FlightPolicy
 from policies.policy import Policy
 
@@ -35,13 +35,9 @@ class _ByFeature(nn.Module):
 @torch.no_grad()
 def write(policy: Policy | FlightPolicy, folder: Path) -> list[str]:
     """Returns what to tell the user."""
-    try:
+    with needs_extra("onnx", "ONNX"):
         import onnxruntime
         import onnxscript  # noqa: F401
-    except ModuleNotFoundError as error:
-        raise InputError(
-            f"ONNX needs {error.name}. In embodied's checkout, run: pip install '.[onnx]'"
-        ) from error
 
     module: nn.Module
     if isinstance(policy, FlightPolicy):

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from embodied.spec.native import load_triton
+
 
 class InputError(Exception):
     """Something that the user gave is wrong. The message names it; the CLI exits with 2."""
@@ -19,6 +21,7 @@ def install_hint(extra: str) -> str:
 @contextmanager
 def needs_extra(extra: str, purpose: str) -> Iterator[None]:
     """Around the imports of an optional dependency."""
+    load_triton()  # most of them would
     try:
         yield
     except ImportError as error:

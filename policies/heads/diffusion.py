@@ -1,6 +1,7 @@
 import torch
 from torch import Tensor
 
+from embodied.spec.native import load_triton
 from policies.config import NOISE_LEVELS, PolicyConfig
 from policies.heads.denoising import Blend, DenoisingHead
 from policies.network import ContextSpec
@@ -13,6 +14,7 @@ class DiffusionHead(DenoisingHead):
 
     def __init__(self, config: PolicyConfig, context: ContextSpec, action_size: int) -> None:
         # Importing diffusers takes seconds, which a deployed one-step policy should not pay.
+        load_triton()
         from diffusers.schedulers.scheduling_ddim import DDIMScheduler
 
         super().__init__(config, context, action_size)

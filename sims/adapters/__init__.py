@@ -12,13 +12,13 @@ from gymnasium.envs.registration import EnvSpec
 
 from embodied.spec import InputError
 from embodied.spec.errors import install_hint
+from embodied.spec.native import load_triton
 from sims.adapters.guest import DEFAULT_MAX_STEPS, SUITES
 from sims.adapters.guest_envs import GuestEnvs
 from sims.adapters.gymnasium_envs import GymnasiumEnvs
 from sims.adapters.process_pool import ProcessPool
 from sims.adapters.task_envs import TaskEnvs
 from sims.envs import Envs
-from sims.graphics import before_graphics
 
 MANISKILL = "maniskill"
 _EXTRAS = {"gym_pusht": "pusht", "mani_skill": "maniskill"}
@@ -45,7 +45,7 @@ def open_envs(
         if python or name.partition("/")[0] in SUITES:
             return _spread(partial(GuestEnvs, python, env_id, options, max_steps), size, cores)
         if not name.startswith("embodied/"):  # another package may load GL at any moment
-            before_graphics()
+            load_triton()
         spec = _find(module, name)
         max_steps = max_steps or spec.max_episode_steps or DEFAULT_MAX_STEPS
         if str(spec.vector_entry_point) in ("sims.push_t:make_vector", "sims.arm:make_vector"):

@@ -19,10 +19,10 @@ from sims.adapters.guest.playing import Step
 from sims.adapters.gymnasium_envs import GymnasiumEnvs
 from sims.task import Operator
 
-# The folder is last on the path, so that nothing of ours hides a module of theirs.
+# The current folder and ours go last on the path, so that they hide no module of theirs.
 _PROGRAM = """
 import os, sys
-sys.path += [os.getcwd(), sys.argv[1]]
+sys.path[:] = [*filter(None, sys.path), os.getcwd(), sys.argv[1]]
 from guest.server import serve
 serve(int(sys.argv[2]))
 """
@@ -41,7 +41,7 @@ class GuestEnvs(GymnasiumEnvs):
         folder, descriptor = Path(guest.__file__).parents[1], theirs.fileno()
         with theirs:
             self._process = subprocess.Popen(
-                [_interpreter(python), "-I", "-c", _PROGRAM, folder, str(descriptor)],
+                [_interpreter(python), "-c", _PROGRAM, folder, str(descriptor)],
                 stdin=subprocess.DEVNULL,
                 stdout=2,  # what a simulator prints must not end up in JSON
                 pass_fds=[descriptor],

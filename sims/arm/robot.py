@@ -59,11 +59,17 @@ def inverse_kinematics(hands: Tensor) -> Tensor:
     return torch.stack([turn, -rise - bend, 2 * bend, rise - bend, 0 * turn, yaw - turn], -1)
 
 
-def yaw_of(axes: Tensor) -> Tensor:
-    """From rotation matrices that are flat, row by row."""
-    # A thing that has rolled may have its x axis upright. Its y axis is level then.
-    by_x, by_y = axes[..., 3].atan2(axes[..., 0]), (-axes[..., 1]).atan2(axes[..., 4])
-    return torch.where(axes[..., 6].abs() < 0.7, by_x, by_y)
+def yaw_of(quaternions: Tensor) -> Tensor:
+    """From wxyz. A thing that has rolled may have its x axis upright; its y axis is level then."""
+    w, x, y, z = quaternions.unbind(-1)
+    by_x = (x * y + w * z).atan2(0.5 - y * y - z * z)
+    by_y = (w * z - x * y).atan2(0.5 - x * x - z * z)
+    return torch.where((x * z - w * y).abs() < 0.35, by_x, by_y)
+
+
+def z_axis_of(quaternions: Tensor) -> Tensor:
+    w, x, y, z = quaternions.unbind(-1)
+    return 2 * torch.stack([x * z + w * y, y * z - w * x, 0.5 - x * x - y * y], -1)
 
 
 def wrap(angle: Tensor, period: float | Tensor = math.pi) -> Tensor:

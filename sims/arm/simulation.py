@@ -16,7 +16,7 @@ from sims.arm.cameras import Cameras
 from sims.arm.engines import open_engine
 from sims.arm.operator import ScriptedOperator
 from sims.arm.options import ArmOptions
-from sims.arm.robot import JOINTS, MAX_OPENING, inverse_kinematics, wrap, yaw_of
+from sims.arm.robot import JOINTS, MAX_OPENING, inverse_kinematics, wrap, yaw_of, z_axis_of
 from sims.arm.starts import Starts
 from sims.arm.task import ArmTask, View
 from sims.task import Status, Task
@@ -38,6 +38,7 @@ class ArmSimulation(Task):
         except (ValueError, KeyError) as error:
             raise InputError(f"The scene {task.scene} cannot be used: {error}") from error
         self._grips = [model.site(f"{prefix}grip").id for prefix in prefixes]
+        self._palms = model.site_bodyid[self._grips].tolist()
         joints = [[model.joint(p + j).qposadr[0] for j in (*JOINTS, "finger")] for p in prefixes]
 
         self.engine = open_engine(model, size, threads, options)
@@ -139,15 +140,15 @@ class ArmSimulation(Task):
 
     def _hands(self, ids: np.ndarray) -> Tensor:
         places = self.engine.read("site_xpos", ids)[:, self._grips]
-        axes = self.engine.read("site_xmat", ids)[:, self._grips]
-        return torch.cat([places, axes[..., 3:4].atan2(axes[..., 0:1])], 2)
+        turns = self.engine.read("xquat", ids)[:, self._palms]
+        return torch.cat([places, yaw_of(turns)[..., None]], 2)
 
     def _poses(self, ids: np.ndarray) -> tuple[Tensor, Tensor]:
         """Of the things, with the cosine of each one's tilt."""
         places = self.engine.read("xpos", ids)[:, self._things]
-        axes = self.engine.read("xmat", ids)[:, self._things]  # row by row
-        yaw = wrap(yaw_of(axes), self._symmetries)
-        return torch.cat([places, yaw[..., None]], 2), axes[..., 8]
+        turns = self.engine.read("xquat", ids)[:, self._things]
+        yaw = wrap(yaw_of(turns), self._symmetries)
+        return torch.cat([places, yaw[..., None]], 2), z_axis_of(turns)[..., 2]
 
     def _tensor(self, values: Any) -> Tensor:
         return torch.as_tensor(np.asarray(values, np.float32), device=self.engine.device)

@@ -14,14 +14,15 @@ from gymnasium.spaces import Dict, flatdim, flatten_space
 from torch import Tensor
 
 from embodied.spec import STATE, InputError, Interface, Observations
+from embodied.spec.native import load_triton
 from embodied.spec.observations import POINTS, PRIVILEGED, on_host
 from sims.envs import Envs, Outcome, Steps, describe_actions, step_in_batches
-from sims.graphics import VULKAN_HINT, before_graphics
+from sims.graphics import VULKAN_HINT
 from sims.maniskill import features
 from sims.maniskill.operators import scripted_operator
 from sims.task import Operator, Status
 
-before_graphics()
+load_triton()
 
 from mani_skill.envs.utils.observations import parse_obs_mode_to_struct  # noqa: E402
 from mani_skill.utils.registration import make  # noqa: E402

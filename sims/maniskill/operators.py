@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from embodied.spec import InputError, Observations
 from sims.arm.operator import Unsteadiness
-from sims.arm.robot import wrap, yaw_of
+from sims.arm.robot import wrap, yaw_of, z_axis_of
 from sims.arm.skills import Grasp, choose, shifted
 from sims.arm.task import SQUARE
 
@@ -63,7 +63,7 @@ class _Operator:
         target = self._script(parts, grasp_of).numpy()
         move = self._unsteadiness.step(ids, (target[:, :4] - hand.numpy())[:, None])[:, 0] * LAG
         # The fingers' axis should point straight down, and sags unless it is corrected.
-        down = _axes(parts["tcp_pose"])[:, :, 2].numpy()
+        down = z_axis_of(parts["tcp_pose"][:, 3:]).numpy()
         turn = np.column_stack([-down[:, 1], down[:, 0], move[:, 3]]) / TURN
         action = [move[:, :3] / REACH, *([turn] if self._turns else []), 2 * target[:, 4:] - 1]
         return np.hstack(action).clip(-1, 1)
@@ -84,13 +84,6 @@ def scripted_operator(
     return _Operator(SCRIPTS[task], scene, feature, size, rng)
 
 
-def _axes(pose: Tensor) -> Tensor:
-    """(n, 7) position and wxyz quaternion -> (n, 3, 3), with an axis in each column."""
-    w, v = pose[:, 3, None, None], pose[:, None, 4:]
-    units = torch.eye(3).expand(len(pose), 3, 3)
-    twice = 2 * v.cross(units, 2)
-    return (units + w * twice + v.cross(twice, 2)).mT
-
-
 def _pose(pose: Tensor) -> Tensor:
-    return torch.cat([pose[:, :3], wrap(yaw_of(_axes(pose).flatten(1)), SQUARE)[:, None]], 1)
+    """From a position and a quaternion."""
+    return torch.cat([pose[:, :3], wrap(yaw_of(pose[:, 3:]), SQUARE)[:, None]], 1)

@@ -63,17 +63,20 @@ def test_mujocos_silent_reset_counts_as_divergence(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)  # MuJoCo logs its warnings there
     with closing(open_envs("ball:Ball-v0", {}, 2)) as envs:
         envs.reset(np.arange(2), [0, 1])
-        steps = envs.step(np.arange(2), np.float32([[[1]], [[1e14]]]))
+        steps = envs.step(np.arange(2), np.float32([[[1]], [[1e9]]]))
     assert steps.diverged.tolist() == [False, True]
 
 
 @pytest.mark.needs("egl")
-def test_torch_still_loads_after_a_users_environment_has_drawn():
-    program = """
-from sims.adapters import open_envs
-open_envs("ball:Ball-v0", {"camera": True}, 1)
-import torch
-torch.optim.Adam([torch.zeros(1, requires_grad=True)])
-"""
+@pytest.mark.parametrize(
+    "program",
+    [
+        "from sims.adapters import open_envs; open_envs('ball:Ball-v0', {'camera': True}, 1)",
+        "import ball; ball.Ball(camera=True).reset(); import made; made.policy()",
+    ],
+    ids=["drawn through us", "drawn before we are imported"],
+)
+def test_torch_still_loads_triton_after_opengl(program):
+    program += "; import torch; torch.optim.Adam([torch.zeros(1, requires_grad=True)])"
     variables = os.environ | {"MUJOCO_GL": "egl"}
     subprocess.run([sys.executable, "-c", program], cwd=SUPPORT, env=variables, check=True)

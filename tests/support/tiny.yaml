@@ -15,6 +15,7 @@ offline:
 online:
   rounds: 3
   episodes: 8
+  reimitation: {updates: 5, sensors: {batch: 8}}
   ppo: {warm_up: 1, batch: 256}
   off_policy:
     critic_updates: 10

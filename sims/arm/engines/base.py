@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 # As in MuJoCo, these describe the state before the last substep.
-POSES = ("xpos", "xmat", "site_xpos", "site_xmat", "geom_xpos", "geom_xmat", "cam_xpos", "cam_xmat")
+POSES = ("xpos", "xquat", "site_xpos", "cam_xpos", "cam_xmat")
 VISIBLE_GROUPS = 3  # geom groups from 0 up
 
 

@@ -15,6 +15,7 @@ from sims.arm.engines.opengl import OpenGl
 from sims.divergence import has_diverged
 
 _STAGE = mujoco.mjtStage
+_DRAWN = ("geom_xpos", "geom_xmat")  # a field is kept up to date only once it is bound
 
 
 class BatchEngine(Engine):
@@ -22,7 +23,7 @@ class BatchEngine(Engine):
 
     def __init__(self, model: mujoco.MjModel, size: int, threads: int) -> None:
         self.model, self.batch = model, Batch(model, size, threads)
-        self._fields = {name: self.batch.bind(name) for name in ("qpos", "ctrl", *POSES)}
+        self._fields = {name: self.batch.bind(name) for name in ("qpos", "ctrl", *POSES, *_DRAWN)}
         self._painted = ray_casting.can_draw(model)
 
     def reset(

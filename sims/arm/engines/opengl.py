@@ -5,7 +5,8 @@ import numpy as np
 from mujoco.batch import Batch
 
 from embodied.spec import InputError
-from sims.graphics import GL_HINT, before_graphics
+from embodied.spec.native import load_triton
+from sims.graphics import GL_HINT
 
 
 class OpenGl:
@@ -37,7 +38,7 @@ class OpenGl:
 
     def _renderer(self, side: int) -> mujoco.Renderer:
         if side not in self._renderers:
-            before_graphics()
+            load_triton()
             view = self._batch.model.vis
             view.global_.offwidth = view.global_.offheight = side
             view.quality.offsamples = 0  # it would blur depth across edges

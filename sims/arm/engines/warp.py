@@ -15,6 +15,7 @@ from embodied.spec import InputError
 from sims.arm.engines.base import POSES, Engine, Pictures
 
 _VARIED = ("geom_rgba", "cam_pos", "geom_friction")
+# Of a world that stands still.
 _KEPT = (
     "qpos",
     "qvel",
@@ -22,8 +23,10 @@ _KEPT = (
     "ctrl",
     "time",
     "overflow",
+    "geom_xpos",
+    "geom_xquat",
     *POSES,
-)  # of a world that stands still
+)
 CONTACTS, CONSTRAINTS = 96, 400  # room per world; the contacts' is pooled
 MAX_SPEED = 1e4  # m/s or rad/s; Warp goes on after it has blown up
 _FLAGS = mjw.OverflowType
