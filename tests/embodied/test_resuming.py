@@ -62,7 +62,7 @@ def test_another_config_or_other_data_never_overwrites_a_run(tmp_path):
     assert "seed was 0 and is now 1" in refusal(*command, "--seed", 1)
     columns["action"][0] += 0.1
     toy.write_zarr(data, columns, ends)
-    assert "the data or the starting policy has changed" in refusal(*command)
+    assert "the data, the starting policy or the airframe" in refusal(*command)
     assert "is not a run" in refusal(*command, "--out", tmp_path)
     assert outcome(run) == before
 
