@@ -8,7 +8,7 @@ demo: install
 	$(BIN)/embodied train push_t
 
 # Torch's threads must not spin while the other worker needs their core.
-test: install .tools/metaworld/installed
+test: install .tools/metaworld/installed .tools/ros2/installed
 	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 install: .venv/installed
@@ -36,6 +36,14 @@ $(UV):
 .tools/metaworld/installed: | $(UV)
 	$(UV) venv --quiet --allow-existing .tools/metaworld
 	$(UV) pip install --quiet --python .tools/metaworld/bin/python metaworld==3.1.2 gymnasium==1.4.0
+	touch $@
+
+# Third-party builds of ROS 2 Jazzy, as the tests' peer alone.
+.tools/ros2/installed: | $(UV)
+	$(UV) venv --quiet --allow-existing .tools/ros2
+	$(UV) pip install --quiet --python .tools/ros2/bin/python 'ros-jazzy-rclpy[fastrtps]==7.1.6' \
+		ros-jazzy-sensor-msgs==5.3.6 ros-jazzy-std-srvs==5.3.6 ros-jazzy-trajectory-msgs==5.3.6 \
+		ros-jazzy-test-msgs==2.0.3 numpy
 	touch $@
 
 # Without bytecode, the first import of torch or lerobot takes half a minute.

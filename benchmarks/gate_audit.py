@@ -76,6 +76,8 @@ def main(
         ("10 points better", 0.1, 1),
     ):
         group = [result for result in results if low <= round(result["change"], 4) <= high]
+        if not group:
+            continue
         accepted, unsure, rejected = (
             sum(r["verdict"] == v for r in group) for v in ("accept", "cannot tell", "reject")
         )

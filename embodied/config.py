@@ -28,6 +28,7 @@ class EnvConfig(Settings):
     max_steps: Count | None = None  # by default, the registered limit
     python: str | None = None  # the virtual environment of a simulator that pins other versions
     instruction: str | None = None  # recorded with each episode, in place of the task's own
+    latency: Weight = 0.0  # s by which every observation is late
 
     @field_validator("options")
     @classmethod
@@ -71,6 +72,8 @@ class CriticConfig(Settings):
     latitude: tuple[Positive, ...] | None = None
     discount: Share = 0.99  # per environment step
     lookahead: Count = 4  # chunks of recorded reward before a value is used
+    # A takeover counts as this chance of failure, for the policy's steps before it.
+    takeover_cost: Annotated[float, Field(ge=0, le=0.99, strict=True)] = 0.5
     expectile: Share = 0.7
     members: Depth = 2
     width: Size = 256
@@ -157,14 +160,55 @@ class PpoConfig(Settings):
     exploration: Exploration = Exploration(min_std=0.3, max_std=0.5)
 
 
+class DaggerConfig(WholeImitationConfig):
+    updates: Count = 500  # per round
+    rate: Rate = 1e-3
+    successes: bool = True  # also imitate the policy's own episodes that were rewarded unaided
+
+
+class HilSerlConfig(Settings):
+    """As published."""
+
+    updates_per_step: Positive = 2.0  # of the critics, per environment step
+    critic_updates_per_actor_update: Count = 2
+    batch: Size = 256
+    rate: Rate = 3e-4
+    discount: Share = 0.97
+    target_rate: Rate = 0.005
+    temperature: Positive = 0.01  # at the start
+    grip_penalty: Weight = 0.02
+
+
+class OperatorConfig(Settings):
+    """In simulation, the task's scripted operator. On a robot, a person."""
+
+    protocol: Literal["takeover", "rac"] = "takeover"  # under RaC, handing back ends the episode
+    reaction: Weight = 0.3  # s, of the scripted one
+
+
+class ClassifierConfig(Settings):
+    threshold: Share = 0.8
+    lag: Weight = 0.5  # s before a person's success key, which count as neither success nor not
+    size: Annotated[int, Field(ge=8, le=2048, strict=True)] = 64  # of the images' longer side
+    updates: Count = 1500
+    batch: Annotated[int, Field(ge=4, le=65_536, strict=True)] = 64
+    rate: Rate = 2e-3
+
+
 class OnlineConfig(Settings):
-    method: Literal["off_policy", "ppo"] = "off_policy"
+    method: Literal["off_policy", "ppo", "dagger", "hil_serl"] = "off_policy"
+    operator: OperatorConfig | None = None
+    classifier: ClassifierConfig | None = None  # of success, as the reward
+    overlap: bool = False  # collect each round while learning from the one before
+    snapshots: Count | None = None  # keep the policy after every so many rounds
     rounds: Count = 20
     episodes: Count = 128  # collected per round
     # First, a policy with sensors imitates all successes so far, encoders included. None skips it.
     reimitation: WholeImitationConfig | None = WholeImitationConfig(updates=3000, rate=1e-3)
     off_policy: OffPolicyConfig = OffPolicyConfig()
     ppo: PpoConfig = PpoConfig()
+    dagger: DaggerConfig = DaggerConfig()
+    hil_serl: HilSerlConfig = HilSerlConfig()
 
 
 class CollectionConfig(Settings):
@@ -187,14 +231,27 @@ class DistillConfig(Settings):
 
 class EvaluationConfig(Settings):
     episodes: Count = 1000  # per stage, for the report alone
-    interim: Count | None = None  # in place of that, for the stages before the last
-    trial: Count = 256  # per stage, to decide what it hands on
+    interim: CountOrZero | None = None  # in place of that, for the stages before the last
+    trial: CountOrZero = 256  # per stage, to decide what it hands on
     videos: Annotated[int, Field(ge=0, le=16, strict=True)] = 3
+
+    def tests(self, last_stage: bool) -> int:
+        return self.episodes if last_stage or self.interim is None else self.interim
+
+
+# On a robot, in place of the usual defaults, which ask for thousands of episodes.
+ROBOT_DEFAULTS: dict[str, Any] = {
+    "offline": {"rounds": 2, "episodes": 10},
+    "online": {"method": "dagger", "rounds": 12, "episodes": 8, "overlap": True},
+    "evaluation": {"episodes": 20, "interim": 0, "trial": 10},
+}
 
 
 class Config(Settings):
     seed: Annotated[int, Field(ge=0, lt=2**31, strict=True)] = 0
     env: EnvConfig = EnvConfig()
+    robot: str | None = None  # a robot map, in place of an environment
+    port: Annotated[int, Field(ge=0, le=65_535, strict=True)] = 8766  # for the robot's station
     data: tuple[str, ...] = ()
     rename: dict[
         str, str
@@ -219,11 +276,22 @@ class Config(Settings):
         stages = self.stages or ()
         if self.stages == () or list(stages) != [name for name in STAGES if name in stages]:
             raise ValueError(f"stages must be some of {', '.join(STAGES)}, in that order")
-        if stages and ("imitate" in stages) == bool(self.start):
+        if self.env.id and self.robot:
+            raise ValueError("give either --env or --robot")
+        if self.robot and self.online.method == "ppo":
+            raise ValueError("online.method ppo takes more episodes than a robot can give")
+        if self.online.method == "dagger" and not (self.robot or self.online.operator):
+            raise ValueError("online.method dagger needs corrections: set online.operator={}")
+        if self.online.method == "hil_serl":
+            if stages != ("online",) or not (self.start or self.policy.head == "gaussian"):
+                raise ValueError("hil_serl needs stages=[online] and policy.head=gaussian")
+        elif self.policy.head == "gaussian":
+            raise ValueError("only online.method hil_serl trains a gaussian head")
+        elif stages and ("imitate" in stages) == bool(self.start):
             raise ValueError("a run begins with either the stage imitate or a saved --policy")
-        if not self.env.id and (self.demonstrations or "online" in stages):
+        if not self.env.id and (self.demonstrations or ("online" in stages and not self.robot)):
             raise ValueError("scripted demonstrations and the stage online need --env")
-        if not (self.data or self.demonstrations or (self.start and self.env.id)):
+        if not (self.data or self.demonstrations or (self.start and (self.env.id or self.robot))):
             raise ValueError("there is nothing to learn from: give demonstrations with --data")
         if self.policy.head == "one_step":
             raise ValueError(

@@ -6,19 +6,11 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from embodied.config import Config, EnvConfig, Setting
+from embodied.config import ROBOT_DEFAULTS, Config, EnvConfig, Setting
 from embodied.flight.config import FlightConfig
 from embodied.spec import InputError, settings_files
 
 type RunConfig = Config | FlightConfig
-
-
-def presets() -> dict[str, str]:
-    """Each preset's name, and the comment on its first line."""
-    return {
-        name: path.read_text(encoding="utf-8").splitlines()[0].removeprefix("# ")
-        for name, path in settings_files.shipped("preset").items()
-    }
 
 
 def config_class(tree: Mapping[str, Any]) -> type[RunConfig]:
@@ -40,6 +32,10 @@ def load_config(
         raise InputError(
             "A quadrotor trains from its airframe alone: no --env, --data or --policy."
         )
+    if model is Config and tree.get("robot"):
+        for section, defaults in ROBOT_DEFAULTS.items():
+            if isinstance(given := tree.get(section, {}), dict):
+                tree[section] = defaults | given
     tree = _over_defaults(model.model_construct(), tree)
     return settings_files.validate(model, tree, source or "The config")
 

@@ -10,7 +10,7 @@ import torch
 
 from embodied.data.episode import Episode, sound, success_is_reported
 from embodied.data.frames import blocks
-from embodied.rollout.collector import Collector
+from embodied.rollout.collector import Source
 from embodied.rollout.drivers import Deployed
 from embodied.seeds import Purpose
 from embodied.spec import Kind, Settings
@@ -23,7 +23,7 @@ _ONE_SIDED = NormalDist().inv_cdf(0.95)
 
 
 class Score(Settings):
-    """Success is `None` where the environment does not report it. Intervals are 95%."""
+    """Success is without help, and `None` where it is not reported. Intervals are 95%."""
 
     episodes: int
     success_rate: float | None
@@ -32,20 +32,27 @@ class Score(Settings):
     mean_return: float
     return_error: float  # standard
     diverged: int = 0  # simulations that broke down; they count as failures
+    with_help: float = 0.0  # the share that succeeded, with an operator's help or without
+    operator_share: float = 0.0  # of the steps, in takeovers
 
     @classmethod
     def of(cls, episodes: Sequence[Episode]) -> "Score":
-        count, successes = len(episodes), sum(episode.succeeded for episode in episodes)
-        returns = np.array([e.rewards.sum() for e in episodes if e.rewards is not None], float)
+        count, successes = len(episodes), sum(e.succeeded and not e.helped for e in episodes)
+        returns = np.array(
+            [e.succeeded if e.rewards is None else e.rewards.sum() for e in episodes], float
+        )
+        steps = sum(map(len, episodes))
         judged = success_is_reported(episodes)
         return cls(
             episodes=count,
             success_rate=successes / count if judged else None,
             interval=wilson_interval(successes, count) if judged else None,
-            mean_steps=sum(map(len, episodes)) / count,
+            mean_steps=steps / count,
             mean_return=returns.mean(),
             return_error=returns.std() / math.sqrt(max(count - 1, 1)),
             diverged=count - len(sound(episodes)),
+            with_help=sum(episode.succeeded for episode in episodes) / count,
+            operator_share=sum(e.by_operator.sum() for e in episodes if e.helped) / steps,
         )
 
     def is_worse_than(self, other: "Score") -> bool:
@@ -76,8 +83,8 @@ def wilson_interval(successes: int, count: int) -> tuple[float, float]:
     return max(centre - half, 0.0), min(centre + half, 1.0)
 
 
-def evaluate(collector: Collector, policy: Policy, count: int, name: str = "test") -> Score:
-    return Score.of(collector.collect(name, Deployed(policy), count, Purpose.TEST))
+def evaluate(collector: Source, policy: Policy, count: int, name: str = "test") -> Score:
+    return Score.of(collector.order(name, Deployed(policy), count, Purpose.TEST)())
 
 
 def measure_latency(policy: Policy, episode: Episode, calls: int = 500) -> Latency:

@@ -15,7 +15,10 @@ from embodied.data.episode import Episode, worth_imitating
 from embodied.data.reading import fitted, how_to_rename, read_dataset, rekeyed, renamed
 from embodied.spec import InputError, Interface, Kind, describe
 from embodied.spec.observations import PRIVILEGED
+from real_robot.compatibility import for_robot
+from real_robot.robot_map import load_map
 from sims.adapters import open_envs
+from sims.adapters.delayed import Delayed
 from sims.envs import Envs
 
 if TYPE_CHECKING:
@@ -47,7 +50,8 @@ def environments(config: EnvConfig, cores: int, render: bool = False) -> Iterato
     limit = config.max_steps
     with closing(
         open_envs(config.id, config.options, config.count, cores, limit, render, config.python)
-    ) as envs:
+    ) as prompt:
+        envs = Delayed(prompt, config.latency) if config.latency else prompt
         envs.instruction = config.instruction
         yield envs
 
@@ -74,6 +78,10 @@ def gather(config: Config, envs: Envs | None) -> Inputs:
         owner = f"the data set {config.data[0]}"
         interface = _select(datasets[0].interface, config.policy.inputs, owner)
 
+    if config.robot:
+        interface = for_robot(interface, load_map(config.robot), owner)
+        start = start and start.variant(interface=interface)
+
     episodes = []
     for path, dataset in zip(config.data, datasets, strict=True):
         episodes += fitted(dataset, interface, owner, f"the data set {path}")
@@ -84,7 +92,11 @@ def gather(config: Config, envs: Envs | None) -> Inputs:
         _check_privileged(envs, episodes)
     stages, notes = _stages(config, episodes, start)
     notes += _ignored_settings(config, start) if start else _imitation_notes(episodes, interface)
-    if not envs and "distill" in stages and "offline" not in stages:
+    if config.online.classifier and "online" in stages and not interface.of_kind(Kind.IMAGE):
+        raise InputError("online.classifier needs a policy that reads a camera.")
+    if envs and config.online.operator:
+        envs.operator(1, np.random.default_rng(0))  # raises if there is none
+    if not envs and not config.robot and "distill" in stages and "offline" not in stages:
         notes.append("Nothing here can measure the one-step student, so it is handed on unchecked.")
     return Inputs(interface, episodes, start, stages, notes, _fingerprint(episodes, start))
 
@@ -142,16 +154,18 @@ def _stages(
 ) -> tuple[tuple[str, ...], list[str]]:
     """The stages to run, and why any are left out."""
     impossible, notes = {}, []
-    if not config.env.id:
+    if not config.env.id and not config.robot:
         impossible["online"] = "there is no environment"
         if not any(e.succeeded or (e.rewards is not None and e.rewards.any()) for e in episodes):
             impossible["offline"] = (
                 "there is no environment, and the data has no rewards or successes"
             )
-    if start and start.config.head == "one_step":
+    if start and start.config.head in ("one_step", "gaussian"):
         impossible["offline"] = "the starting policy has no denoising steps"
-        if config.online.method == "ppo":
+        if config.online.method in ("ppo", "dagger"):
             impossible["online"] = impossible["offline"]
+    if start and config.online.method == "hil_serl" and start.config.head != "gaussian":
+        impossible["online"] = "hil_serl can only go on from a policy of its own"
     for name, reason in impossible.items():
         if name in (config.stages or ()):
             raise InputError(f"The stage {name} cannot run: {reason}.")
@@ -173,6 +187,10 @@ def _imitation_notes(episodes: list[Episode], interface: Interface) -> list[str]
         )
     elif episodes and not any(episode.succeeded for episode in episodes):
         notes.append("No episode in the data succeeded, so all of them are imitated.")
+    if helped := sum(episode.helped for episode in imitated):
+        notes.append(
+            f"Of {helped} episodes with takeovers, only the operator's steps are imitated."
+        )
     if failed := len(episodes) - len(imitated):
         notes.append(f"{failed} of {len(episodes)} episodes failed, so imitation leaves them out.")
     return notes

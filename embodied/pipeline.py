@@ -16,7 +16,8 @@ from embodied.journal import Journal
 from embodied.monitor import Monitor
 from embodied.report.page import write_report
 from embodied.report.text import headline
-from embodied.rollout.collector import Collector
+from embodied.robot.source import RobotSource
+from embodied.rollout.collector import Collector, Source
 from embodied.rollout.drivers import Deployed
 from embodied.seeds import Purpose
 from embodied.spec.observations import PRIVILEGED
@@ -24,12 +25,12 @@ from embodied.stages.distill import distill
 from embodied.stages.imitate import imitate
 from embodied.stages.offline import offline, vet_offline
 from embodied.stages.online import online
-from embodied.stages.session import Session
+from embodied.stages.session import Session, save_once
 from embodied.summary import StageResult, Summary
 from policies.fitting import with_privileged_critics
 from policies.network import hidden_precision
 from policies.policy import Policy
-from policies.saving import load_policy, save_policy
+from policies.saving import load_policy
 from sims.envs import Envs
 
 STAGES: dict[str, Callable[[Session, Policy], Policy]] = {
@@ -54,15 +55,25 @@ def train(config: Config, inputs: Inputs, envs: Envs | None, folder: Path, cores
 
         for note in inputs.notes:
             monitor.say(note)
-        run = _Run(config, envs, folder, monitor, given, scripted)
+        collector: Source | None
+        tester: Source | None
+        collector, tester = (
+            Collector(envs, config.seed, folder / name, monitor.progress) if envs else None
+            for name in ("episodes", "tests")
+        )
+        if config.robot:
+            collector = tester = stack.enter_context(
+                RobotSource(config, inputs.stages, folder, monitor)
+            )
+        run = _Run(config, collector, tester, folder, monitor, given, scripted)
         with hidden_precision(dtype):
             for name in ("start", *inputs.stages) if inputs.start else inputs.stages:
                 policy = run.stage(name, policy.to(config.device), name == inputs.stages[-1])
-        _save_once(policy, folder / "policy")
+        save_once(policy, folder / "policy")
 
         summary = Summary(
             format_version=run_folder.FORMAT_VERSION,
-            env=config.env.id,
+            env=config.env.id or config.robot,
             seed=config.seed,
             notes=inputs.notes,
             demonstrations=len(demonstrations),
@@ -83,17 +94,15 @@ class _Run:
     def __init__(
         self,
         config: Config,
-        envs: Envs | None,
+        collector: Source | None,
+        tester: Source | None,
         folder: Path,
         monitor: Monitor,
         given: list[Episode],
         scripted: list[Episode],
     ) -> None:
         self._config, self._folder, self._monitor = config, folder, monitor
-        self._collector, self._tester = (
-            Collector(envs, config.seed, folder / name, monitor.progress) if envs else None
-            for name in ("episodes", "tests")
-        )
+        self._collector, self._tester = collector, tester
         self._episodes = given + scripted
         self._given = given
         self._objective = Objective.of(given, scripted, config.critics.discount)
@@ -140,13 +149,12 @@ class _Run:
         trial, handed_on = self._try(session, given, made)
         journal.save()
         policy = made if handed_on else given
-        _save_once(policy, folder / "policy")
+        save_once(policy, folder / "policy")
 
         figures, diverged = {}, session.diverged
-        if self._tester:
-            count = config.evaluation.episodes if last else config.evaluation.interim
-            test = evaluate(self._tester, policy, count or config.evaluation.episodes, name)
-            figures = test.model_dump(exclude={"return_error", "diverged"})
+        if self._tester and (count := config.evaluation.tests(last)):
+            test = evaluate(self._tester, policy, count, name)
+            figures = test.model_dump(include=StageResult.model_fields.keys() - {"diverged"})
             diverged += test.diverged
         return StageResult(
             name=name,
@@ -174,16 +182,9 @@ class _Run:
 
     def _try(self, session: Session, given: Policy, made: Policy) -> tuple[Score | None, bool]:
         """The trial of the policy to hand on, and whether that is the new one."""
-        if not self._collector:
+        if not self._collector or not (count := self._config.evaluation.trial):
             # What the offline stage hands on has been through the gate already.
             return None, session.name != "distill" or vet_offline(session, given, made)
-        count = self._config.evaluation.trial
-        trial = Score.of(session.collect("trial", Deployed(made), count, Purpose.TRIAL))
+        trial = Score.of(session.order("trial", Deployed(made), count, Purpose.TRIAL)())
         before = self.results[-1].trial if self.results else None
         return (before, False) if before and trial.is_worse_than(before) else (trial, True)
-
-
-def _save_once(policy: Policy, folder: Path) -> None:
-    if not folder.exists():
-        with files.new_folder(folder) as draft:
-            save_policy(policy, draft)

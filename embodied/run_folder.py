@@ -18,6 +18,8 @@ RECORD = "run.json"
 _LOCK = ".lock"
 _MAY_CHANGE = (
     "cores",
+    "port",
+    "robot",
     "data",
     "start",
     "airframe",

@@ -48,9 +48,11 @@ class PointConfig(Settings):
 
 
 class PolicyConfig(Settings):
-    head: Literal["diffusion", "flow", "one_step"] = "diffusion"
+    head: Literal["diffusion", "flow", "one_step", "gaussian"] = "diffusion"
     schedule: Literal["squaredcos_cap_v2", "linear", "scaled_linear"] = "squaredcos_cap_v2"
     steps: int = Field(default=10, ge=1, le=NOISE_LEVELS, strict=True)  # of denoising
+    # Scales the noise that a chunk is drawn from. Near 0, the demonstrator's tremor is left out.
+    temperature: float = Field(default=1.0, ge=0, le=1, strict=True)
     history: int = Field(default=1, ge=1, le=64, strict=True)  # observations seen
     horizon: int = Field(default=4, ge=1, le=256, strict=True)  # actions predicted
     execute: int = Field(
@@ -59,6 +61,10 @@ class PolicyConfig(Settings):
     actions: Literal["auto", "absolute", "relative"] = "auto"
     inputs: tuple[str, ...] | None = None  # features to read; by default, all that it can
     angles: tuple[NonNegativeInt, ...] | None = None  # state entries in radians; by default, found
+    gripper: NonNegativeInt | None = None  # the action entry that a gaussian head switches
+    # Standard deviations at which a state's entry saturates. One that barely moves in the
+    # demonstrations, such as a cube's tilt, would else drown out all others once it does.
+    clip: Annotated[float, Field(ge=1, strict=True)] | None = 5.0
     denoiser: Literal["mlp", "unet", "transformer"] = "mlp"
     width: Width = 256
     depth: int = Field(default=4, ge=1, le=32, strict=True)
@@ -69,6 +75,8 @@ class PolicyConfig(Settings):
     def _executes_what_it_predicts(self) -> Self:
         if self.execute > self.horizon:
             raise ValueError(f"execute ({self.execute}) exceeds horizon ({self.horizon})")
+        if self.head == "gaussian" and (self.horizon, self.history, self.steps) != (1, 1, 1):
+            raise ValueError("a gaussian head needs horizon, execute, history and steps of 1")
         return self
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from policies.config import PolicyConfig
 from policies.network import ContextSpec
 from policies.normalisation import divisor, moments
 
@@ -39,8 +40,11 @@ class StateEncoder(nn.Module):
     end: Tensor
     magnification: Tensor
 
-    def __init__(self, size: int, history: int, angles: Sequence[int], sensed: int = 0) -> None:
+    def __init__(
+        self, size: int, config: PolicyConfig, angles: Sequence[int], sensed: int = 0
+    ) -> None:
         super().__init__()
+        history, self._clip = config.history, config.clip
         plain = [index for index in range(size) if index not in angles]
         self.register_buffer("angles", torch.tensor(angles, dtype=torch.long), persistent=False)
         self.register_buffer("plain", torch.tensor(plain, dtype=torch.long), persistent=False)
@@ -87,7 +91,13 @@ class StateEncoder(nn.Module):
     def pose(self, states: Tensor) -> Tensor:
         """Without the sensors' part."""
         angles, plain = states.index_select(-1, self.angles), states.index_select(-1, self.plain)
-        return torch.cat([angles.cos(), angles.sin(), (plain - self.mean) / self.scale], -1)
+        plain = (plain - self.mean) / self.scale
+        if self._clip:
+            plain = plain.clamp(-self._clip, self._clip)
+        return torch.cat([angles.cos(), angles.sin(), plain], -1)
+
+    def close_up(self, pose: Tensor) -> Tensor:
+        return ((pose - self.end) * self.magnification).tanh()
 
     def _pose(self, percepts: Tensor) -> Tensor:
         pose = self.pose(percepts)
@@ -95,4 +105,4 @@ class StateEncoder(nn.Module):
 
     def _context(self, pose: Tensor, *motion: Tensor) -> Tensor:
         own = pose[:, : self._own_size] if self._sensed else pose
-        return torch.cat([pose, *motion, ((own - self.end) * self.magnification).tanh()], 1)
+        return torch.cat([pose, *motion, self.close_up(own)], 1)

@@ -10,6 +10,7 @@ from embodied.spec.observations import PRIVILEGED
 from policies.actions import Anchors, find_anchors
 from policies.config import PolicyConfig
 from policies.encoder import find_angles
+from policies.heads.gaussian import GaussianHead
 from policies.policy import Blueprint, Policy
 from policies.sensors import backbone
 
@@ -33,6 +34,9 @@ def untrained(
     anchors: Anchors = (None,) * interface.action.size
     if config.actions != "absolute" and size:
         anchors = find_anchors(np.concatenate(acted_on), np.concatenate(actions))
+    if config.gripper is not None and config.gripper >= len(anchors):
+        raise InputError(f"policy.gripper names entry {config.gripper} of {len(anchors)}.")
+    anchors = tuple(None if n == config.gripper else anchor for n, anchor in enumerate(anchors))
     if config.actions == "relative" and set(anchors) == {None}:
         raise InputError(
             "policy.actions is relative, but no entry of the state follows an action, so "
@@ -51,6 +55,9 @@ def untrained(
             module.model.load_state_dict(weights)
     policy.encoder.fit(states)
     policy.codec.fit(acted_on, actions)
+    if isinstance(policy.head, GaussianHead):
+        shown = torch.tensor(np.concatenate(actions))[:, None]
+        policy.head.fit(policy.codec.encode(shown, torch.zeros_like(shown[:, 0])))
     return policy
 
 

@@ -43,6 +43,7 @@ def convert(folder: Path) -> Policy:
     images = {name: (*feature.shape[1:], 3) for name, feature in theirs.image_features.items()}
     action = ActionSpec(shape=theirs.action_feature.shape)
     config = PolicyConfig(
+        clip=None,
         steps=model.num_inference_steps if theirs.noise_scheduler_type == "DDIM" else DDIM_STEPS,
         history=theirs.n_obs_steps,
         horizon=theirs.horizon,

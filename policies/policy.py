@@ -57,7 +57,7 @@ class Policy(nn.Module):
         elif interface.of_kind(Kind.IMAGE, Kind.POINTS):
             self.sensors = Sensors.build(interface, config, blueprint.backbone, size + len(angles))
         sensed = self.sensors.size if self.sensors else 0
-        self.encoder = StateEncoder(size, config.history, angles, sensed)
+        self.encoder = StateEncoder(size, config, angles, sensed)
         self.codec = ActionCodec(action, size, blueprint.anchors, config.horizon)
         self.head: Head
         if theirs and config.head == "diffusion":
@@ -69,7 +69,7 @@ class Policy(nn.Module):
         refiner = blueprint.refiner
         self.refiner = Residual(refiner, self.encoder.spec, self.head.executed) if refiner else None
         self.critic_encoder = (
-            StateEncoder(size + blueprint.privileged, config.history, angles)
+            StateEncoder(size + blueprint.privileged, config, angles)
             if blueprint.privileged
             else None
         )

@@ -20,6 +20,7 @@ class Steps:
     observations: Observations  # (n, chunk, ...), after each action; on the simulator's device
     rewards: np.ndarray  # (n, chunk), the environment's own
     lengths: np.ndarray  # (n,), actions carried out before the episode ended
+    stage: np.ndarray  # (n,), of the task's stages, if it has any
     success: np.ndarray  # (n,); the first success ends the episode
     terminated: np.ndarray
     truncated: np.ndarray
@@ -29,7 +30,7 @@ class Steps:
     @classmethod
     def empty(cls, observations: Observations, count: int, chunk: int) -> Self:
         rewards = np.zeros((count, chunk), np.float32)
-        return cls(observations, rewards, np.zeros(count, int), *np.zeros((5, count), bool))
+        return cls(observations, rewards, *np.zeros((2, count), int), *np.zeros((5, count), bool))
 
     @property
     def ended(self) -> np.ndarray:
@@ -100,6 +101,7 @@ def step_in_batches(
         steps.rewards[rows, column], steps.lengths[rows] = rewards, column + 1
         steps.success[rows], steps.terminated[rows] = status.success, status.success | status.failed
         steps.truncated[rows], steps.diverged[rows] = truncated, status.diverged
+        steps.stage[rows] = status.stage
         if not len(rows := rows[~steps.ended[rows]]):
             break
     return steps

@@ -9,6 +9,7 @@ import pytest
 import torch
 import toy
 from commands import embodied
+from rig.lab import PYTHONS
 
 from embodied.spec.native import load_triton
 
@@ -17,6 +18,7 @@ torch.set_num_threads(1)
 LIBRARIES = {
     "egl": find_library("EGL"),
     "vulkan": os.environ.get("VK_ICD_FILENAMES") or shutil.which("nvidia-smi"),
+    "ros2": Path(PYTHONS[2]).exists() and shutil.which("unshare"),
 }
 
 

@@ -17,7 +17,7 @@ offline:
   episodes: 128
   improvement: {climb: 0.05, exploration: {min_std: 0.04}}
 online:
-  rounds: 18
+  rounds: 22
   off_policy:
     critic_updates: 900
     recent: 30000

@@ -6,18 +6,31 @@ from torch import Tensor
 
 
 def window_returns(
-    rewards: np.ndarray, terminal: bool, span: int, discount: float
+    rewards: np.ndarray, terminal: bool, span: int, discount: float, kept: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each step of an episode, look `span` steps ahead, or to its end if that comes first.
 
     Returns the discounted reward on the way, the weight of the value there, and the step there.
-    A time limit keeps that weight; a terminal end has none.
+    A time limit keeps that weight; a terminal end has none. `kept` weighs each step's reward, and
+    its value, against the start's: see `kept_after_takeovers`.
     """
     steps = np.arange(len(rewards))
     later = np.minimum(steps + span, len(rewards))
-    gathered = np.correlate(np.pad(rewards, (0, span - 1)), discount ** np.arange(span))
+    kept = np.ones(len(rewards) + 1) if kept is None else kept
+    gathered = np.correlate(
+        np.pad(rewards * kept[steps], (0, span - 1)), discount ** np.arange(span)
+    )
     weight = discount ** (later - steps) * ~(terminal & (later == len(rewards)))
-    return gathered, weight, later
+    return gathered / kept[steps], weight * kept[later] / kept[steps], later
+
+
+def kept_after_takeovers(by_operator: np.ndarray, cost: float) -> np.ndarray:
+    """(T + 1,). Each takeover counts as that chance of failure, for the steps before it.
+
+    Otherwise a policy's mistake would be paid for the operator's rescue.
+    """
+    takeovers = np.pad(by_operator[1:] & ~by_operator[:-1], 1).cumsum()
+    return (1 - cost) ** takeovers.clip(max=100)
 
 
 def gae(

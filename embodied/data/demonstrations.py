@@ -35,9 +35,11 @@ class Demonstrations:
         )
         self._lengths = np.array([len(episode) for episode in episodes])
         self._ends = self._lengths.cumsum()
+        lessons = (episode.lessons(policy.config.execute) for episode in episodes)
+        self._rows = np.concatenate(list(map(np.add, lessons, self._ends - self._lengths)))
 
     def draw(self, count: int) -> Batch:
-        rows = torch.randint(len(self._chunks), (count,)).numpy()
+        rows = self._rows[torch.randint(len(self._rows), (count,)).numpy()]
         episodes = np.searchsorted(self._ends, rows, "right")
         firsts = (self._ends - self._lengths)[episodes]
         steps = (rows - firsts)[:, None]

@@ -2,26 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import IntEnum, StrEnum
+from enum import StrEnum
 
 import numpy as np
 
-from embodied.spec import ACTION, InputError, Interface, Observations
+from embodied.spec import ACTION, Actor, InputError, Interface, Observations
 
 
 class Outcome(StrEnum):
     """Why an episode ended."""
 
     SUCCESS = "success"
-    TERMINATED = "terminated"  # the task ended it, without success
+    TERMINATED = "terminated"  # the task or a person ended it, without success
     TIME_LIMIT = "time_limit"
+    CORRECTED = "corrected"  # the operator ended it after a correction, as RaC has it
+    FAULT = "fault"  # the robot was held
+    DISCARDED = "discarded"  # by a person; it stays on disk, and teaches nothing
     DIVERGED = "diverged"  # the simulation broke down; it counts as a failure, and teaches nothing
     UNKNOWN = "unknown"
-
-
-class Actor(IntEnum):
-    POLICY = 0
-    SCRIPT = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +38,12 @@ class Episode:
     seed: int | None = None
     policy_version: str | None = None
     task: str | None = None  # the instruction
+    recognised: bool | None = None  # whether a classifier saw success, where that is the reward
+    # From a robot:
+    asked: np.ndarray | None = None  # like the actions, before the guard
+    times: np.ndarray | None = None  # (T,), s from the start until each action was sent
+    ages: np.ndarray | None = None  # (T,), s, of the oldest sensor's message at that time
+    health: dict[str, int] | None = None  # counts of missed deadlines, repeated frames and so on
 
     def __len__(self) -> int:
         return len(self.actions)
@@ -47,6 +51,32 @@ class Episode:
     @property
     def succeeded(self) -> bool:
         return self.outcome is Outcome.SUCCESS
+
+    @property
+    def rewarded(self) -> bool:
+        """Success as the learners know it."""
+        return self.succeeded if self.recognised is None else self.recognised
+
+    @property
+    def interrupted(self) -> bool:
+        return self.outcome in (Outcome.CORRECTED, Outcome.FAULT)
+
+    @property
+    def by_operator(self) -> np.ndarray:
+        """(T,). Data that does not say who acted is taken as demonstrations."""
+        return np.ones(len(self), bool) if self.actors is None else self.actors != Actor.POLICY
+
+    @property
+    def helped(self) -> bool:
+        """Whether an operator took over from a policy."""
+        return bool(self.by_operator.any() and not self.by_operator.all())
+
+    def lessons(self, span: int) -> np.ndarray:
+        """The steps to imitate. With help, those from which the operator acted for `span` steps."""
+        if not self.helped:
+            return np.arange(len(self))
+        padded = np.pad(self.by_operator, (0, span - 1), constant_values=self.rewarded)
+        return np.flatnonzero(np.lib.stride_tricks.sliding_window_view(padded, span).all(1))
 
     @property
     def scored(self) -> bool:
@@ -79,14 +109,20 @@ class Dataset:
     episodes: list[Episode]
 
 
+_UNSOUND = (Outcome.DIVERGED, Outcome.DISCARDED)
+
+
 def sound(episodes: Sequence[Episode]) -> list[Episode]:
-    return [episode for episode in episodes if episode.outcome is not Outcome.DIVERGED]
+    return [episode for episode in episodes if episode.outcome not in _UNSOUND]
 
 
 def worth_imitating(episodes: Sequence[Episode]) -> list[Episode]:
-    """Those that are not known to have failed or, if there are none, all of them."""
-    any_success = any(episode.succeeded for episode in episodes)
-    good = [e for e in episodes if e.succeeded or not (e.scored if any_success else e.judged)]
+    """Corrections, and those that are not known to have failed or, if there are none, all."""
+    any_success = any(episode.rewarded for episode in episodes)
+    whole = [episode for episode in episodes if episode.outcome is not Outcome.FAULT]
+    good = [
+        e for e in whole if e.rewarded or e.helped or not (e.scored if any_success else e.judged)
+    ]
     return good or list(episodes)
 
 

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from embodied.algorithms.returns import window_returns
+from embodied.algorithms.returns import kept_after_takeovers, window_returns
+from embodied.data.columns import Columns
 from embodied.data.contexts import observe
 from embodied.data.episode import Episode
 from embodied.data.objective import Objective
@@ -34,11 +35,12 @@ def whole_chunks(policy: Policy, episode: Episode, anchors: Tensor) -> Tensor:
 
 
 def imitation_pairs(policy: Policy, episodes: Sequence[Episode]) -> tuple[Tensor, Tensor]:
-    """Each step's context, and its whole chunk."""
+    """The context and the whole chunk of each step that is to be imitated."""
     contexts, chunks = [], []
     for episode, (context, anchors) in zip(episodes, observe(policy, episodes), strict=True):
-        contexts.append(context[:-1])
-        chunks.append(whole_chunks(policy, episode, anchors))
+        steps = episode.lessons(policy.config.execute)
+        contexts.append(context[steps])
+        chunks.append(whole_chunks(policy, episode, anchors)[steps])
     return torch.cat(contexts), torch.cat(chunks)
 
 
@@ -52,21 +54,21 @@ class Experience:
         objective: Objective,
         discount: float,
         lookahead: int,
+        takeover_cost: float = 0.0,
     ) -> None:
-        self.discount = discount
+        self.discount, self._takeover_cost = discount, takeover_cost
         self.sparse, self._objective = objective.sparse, objective
         self.longest_episode = self.episode_count = 0
         self._policy = policy
         self._spans = (policy.config.execute, policy.config.execute * lookahead)
-        self._columns: dict[str, Tensor] = {}
-        self._filled: dict[str, int] = {}
+        self._columns, self._corrected = Columns(policy.device), False
         self.add(episodes)
 
     def __len__(self) -> int:
-        return self._filled.get("at", 0)
+        return self._columns.size("at")
 
     def __getitem__(self, name: str) -> Tensor:
-        return self._columns[name][: self._filled[name]]
+        return self._columns[name]
 
     def add(self, episodes: Sequence[Episode]) -> None:
         privileged = self._policy.critic_encoder is not None
@@ -80,10 +82,15 @@ class Experience:
             self._add(episode, known[episode], *seen)
 
     def pick(self, count: int, recent: int | None = None) -> Tensor:
-        """Random rows. With `recent`, half of them are among that many newest."""
+        """Random rows. With `recent`, half of them are among that many newest.
+
+        Once there are corrections, a quarter are an operator's: demonstrations and corrections.
+        """
         rows = torch.randint(len(self), (count,), device=self._policy.device)
         if recent:
             rows[::2] = len(self) - 1 - rows[::2] % min(recent, len(self))
+        if self._corrected:
+            rows[1::4] = self["taught"][torch.randint_like(rows[1::4], len(self["taught"]))]
         return rows
 
     def contexts(self, rows: Tensor) -> Tensor:
@@ -102,16 +109,20 @@ class Experience:
         steps = len(rewards) - (not episode.terminal and not episode.has_last_observation)
         if not steps:
             return
-        execute, offset = self._spans[0], self._filled.get("context", 0)
+        execute, offset = self._spans[0], self._columns.size("context")
         # Past the end, the motion goes on. Holding still would tell critics that an end is near.
         padded = np.pad(episode.actions, ((0, execute), (0, 0)), "reflect", reflect_type="odd")
         actions = torch.from_numpy(windows(padded, execute, 0)[:steps]).to(context.device)
+        by_operator = episode.by_operator[:steps]
+        kept = kept_after_takeovers(by_operator, self._takeover_cost)
         returns = [
-            window_returns(rewards[:steps], episode.terminal, span, self.discount)
+            window_returns(rewards[:steps], episode.terminal, span, self.discount, kept)
             for span in self._spans
         ]
         reward, discount, later = (np.stack(column, 1) for column in zip(*returns, strict=True))
-        self._append(
+        self._corrected |= episode.helped and bool(by_operator.any())
+        self._columns.append(
+            taught=torch.from_numpy(np.flatnonzero(by_operator)) + len(self),
             context=context,
             start=context[:1],
             chunk=self._policy.codec.encode(actions, anchor[:steps]),
@@ -123,14 +134,3 @@ class Experience:
         )
         self.episode_count += 1
         self.longest_episode = max(self.longest_episode, len(episode))
-
-    def _append(self, **columns: Tensor) -> None:
-        for name, values in columns.items():
-            start = self._filled.get(name, 0)
-            end = self._filled[name] = start + len(values)
-            old = self._columns.get(name, values[:0])
-            if end > len(old):
-                grown = values.new_empty((2 * end, *values.shape[1:]), device=self._policy.device)
-                grown[:start] = old[:start]
-                self._columns[name] = grown
-            self._columns[name][start:end] = values

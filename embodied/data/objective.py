@@ -34,5 +34,5 @@ class Objective(NamedTuple):
             return None
         steps = len(episode) if episode.success_step is None else episode.success_step + 1
         rewards = np.zeros(steps, np.float32)
-        rewards[-1] = episode.succeeded
+        rewards[-1] = episode.rewarded
         return rewards

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +11,17 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from embodied import files
+from embodied.data import labels
 from embodied.data.episode import Dataset, Episode, Outcome, sound
-from embodied.data.frames import RawFrames, identity_of
+from embodied.data.frames import EncodedFrames, Frames, RawFrames, identity_of
+from embodied.data.packing import Packed, unpack
 from embodied.spec import InputError, Interface
 from embodied.spec.errors import check_version
 from embodied.spec.observations import SENSORS, dtype_of
 
 FORMAT_VERSION = 1
 SUFFIX = ".episodes.safetensors"
-_PER_STEP = ("actions", "rewards", "actors", "decisions")
+_PER_STEP = ("actions", "rewards", "actors", "decisions", "asked", "times", "ages")
 _PER_EPISODE = (
     "outcome",
     "judged",
@@ -27,20 +30,27 @@ _PER_EPISODE = (
     "seed",
     "policy_version",
     "task",
+    "recognised",
+    "health",
 )
 
 
 def write_shard(path: Path, interface: Interface, episodes: Sequence[Episode]) -> None:
-    tensors = {}
+    tensors, codecs = {}, {}
     for index, episode in enumerate(episodes):
         columns = episode.observations | {name: getattr(episode, name) for name in _PER_STEP}
         for name, values in columns.items():
-            if values is not None:
+            if isinstance(values, Packed):
+                tensors[f"{index}/{name}"] = np.frombuffer(b"".join(values.frames), np.uint8)
+                tensors[f"{index}/{name}/bounds"] = np.cumsum([0, *map(len, values.frames)])
+                codecs[name] = values.codec
+            elif values is not None:
                 tensors[f"{index}/{name}"] = np.ascontiguousarray(values)
     recorded = {n: s for n, s in interface.features.items() if n in episodes[0].observations}
     header = {
         "format_version": FORMAT_VERSION,
         "interface": Interface(features=recorded, action=interface.action).model_dump(mode="json"),
+        "codecs": codecs,
         "episodes": [{name: getattr(e, name) for name in _PER_EPISODE} for e in episodes],
     }
     with files.new_file(path) as draft:
@@ -48,6 +58,7 @@ def write_shard(path: Path, interface: Interface, episodes: Sequence[Episode]) -
 
 
 def read_shard(path: Path) -> Dataset:
+    given = labels.read(path)
     try:
         with safe_open(path, "numpy") as file:
             header = json.loads(file.metadata()["embodied"])
@@ -58,14 +69,21 @@ def read_shard(path: Path) -> Dataset:
             for index, facts in enumerate(header["episodes"]):
                 names = [name for name in _PER_STEP if f"{index}/{name}" in stored]
                 steps = {name: file.get_tensor(f"{index}/{name}") for name in names}
-                seen = {
-                    name: _frames(path, index, name, places)
-                    if name in sensors
-                    else file.get_tensor(f"{index}/{name}")
-                    for name in interface.features
-                }
+                seen: dict[str, Any] = {}
+                for name, shape in interface.features.items():
+                    if codec := header.get("codecs", {}).get(name):
+                        bounds = file.get_tensor(f"{index}/{name}/bounds")
+                        seen[name] = _packed(
+                            _frames(path, index, name, places), name, shape, codec, bounds
+                        )
+                    elif name in sensors:
+                        seen[name] = _frames(path, index, name, places)
+                    else:
+                        seen[name] = file.get_tensor(f"{index}/{name}")
                 facts["outcome"] = Outcome(facts["outcome"])
-                episodes.append(Episode(seen, **steps, **facts))
+                episodes.append(
+                    labels.labelled(Episode(seen, **steps, **facts), given.get(str(index)))
+                )
     except (SafetensorError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is cut off or damaged: {error}") from error
     return Dataset(interface, episodes)
@@ -84,6 +102,15 @@ def _frames(path: Path, index: int, name: str, places: dict[str, Any]) -> RawFra
     offset, shape = places[f"{index}/{name}"]
     dtype, place = np.dtype(dtype_of(name, shape[1:])), f"{name} in episode {index} of {path}"
     return RawFrames(path, offset, shape, dtype, identity_of(path, index, name), place)
+
+
+def _packed(
+    blob: RawFrames, name: str, shape: tuple[int, ...], codec: str, bounds: np.ndarray
+) -> Frames:
+    decode = partial(
+        unpack, blob.path, blob.offset + bounds, codec, shape, np.dtype(dtype_of(name, shape))
+    )
+    return EncodedFrames(name, len(bounds) - 1, decode, blob.identity, blob.place)
 
 
 def recognises(path: Path) -> bool:

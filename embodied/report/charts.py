@@ -14,7 +14,7 @@ COLOURS = {
     "online": "#2a9d6f",
     "distill": "#e4572e",
 }
-_ROLLOUT_CURVES = ("success", "return", "episode_steps")
+_ROLLOUT_CURVES = ("success", "success_with_help", "operator_share", "return", "episode_steps")
 
 
 def success_by_stage(stages: Sequence[StageResult]) -> bytes | None:
@@ -49,7 +49,7 @@ def rollout_curves(stages: Sequence[StageResult]) -> bytes | None:
                 )
         axes.set(title=metric.replace("_", " "), xlabel="environment steps")
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-        if metric == "success":
+        if metric in _ROLLOUT_CURVES[:3]:
             axes.set_ylim(0, 1.03)
             axes.yaxis.set_major_formatter(PercentFormatter(1))
     panels[0].legend(frameon=False)

@@ -36,7 +36,8 @@ def write_report(folder: Path, config: Config, summary: Summary) -> None:
 
 def _before_and_after(folder: Path, config: Config, summary: Summary) -> dict[str, list[Clip]]:
     """The first test episodes, whatever came of them, of the first stage and the last."""
-    names = list(dict.fromkeys([summary.rows[0].name, summary.rows[-1].name]))
+    tested = [row.name for row in summary.rows if row.episodes]
+    names = list(dict.fromkeys([tested[0], tested[-1]]))
     firsts = [min((folder / "tests").glob(f"{name}-*{store.SUFFIX}")) for name in names]
     chosen = [store.read_shard(path).episodes[: config.evaluation.videos] for path in firsts]
     clips = iter(film(config.env, [episode for episodes in chosen for episode in episodes]))

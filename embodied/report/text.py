@@ -19,7 +19,12 @@ def describe_result(result: StageResult | Score) -> str:
 def describe_score(score: Score) -> str:
     what = "" if score.success_rate is None else "success "
     sample = f"{score.episodes} episodes of {score.mean_steps:.1f} steps on average"
-    return f"{what}{describe_result(score)} over {sample}{_diverged(score)}"
+    return f"{what}{describe_result(score)} over {sample}{_diverged(score)}{_helped(score)}"
+
+
+def _helped(score: Score) -> str:
+    share = f"an operator took {score.operator_share:.0%} of the steps"
+    return f". With help, {score.with_help:.1%}: {share}" if score.operator_share else ""
 
 
 def headline(result: StageResult) -> str:

@@ -1,18 +1,39 @@
 """Where stages get episodes from. Each batch has a name, and is run only once."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 
 from embodied.data import store
 from embodied.data.episode import Episode, sound
 from embodied.progress import OnProgress
+from embodied.rollout.attended import Attendance, Attended
 from embodied.rollout.drivers import Driver, Scripted
 from embodied.rollout.episodes import run_episodes
 from embodied.seeds import Purpose, derive, episode_seeds, seed_torch
 from embodied.spec import InputError
 from embodied.spec.observations import SENSORS
 from sims.envs import Envs
+
+
+class Source(Protocol):
+    """A simulator's collector, or a robot's."""
+
+    def order(
+        self,
+        name: str,
+        driver: Driver,
+        count: int,
+        purpose: Purpose = Purpose.TRAINING,
+        reuse: bool = True,
+        attendance: Attendance | None = None,
+    ) -> Callable[[], list[Episode]]:
+        """Start a batch with the driver's present weights. The result waits for its episodes."""
+
+    def recall(self, name: str, count: int) -> list[Episode]:
+        """A batch that is known to be stored."""
 
 
 class Collector:
@@ -27,6 +48,21 @@ class Collector:
     ) -> None:
         self.envs = envs
         self._seed, self._folder, self._on_progress = seed, folder, on_progress
+
+    def order(
+        self,
+        name: str,
+        driver: Driver,
+        count: int,
+        purpose: Purpose = Purpose.TRAINING,
+        reuse: bool = True,
+        attendance: Attendance | None = None,
+    ) -> Callable[[], list[Episode]]:
+        if attendance:
+            rng = np.random.default_rng(derive(self._seed, name, "operator"))
+            driver = Attended(driver, attendance, self.envs, count, rng)
+        episodes = self.collect(name, driver, count, purpose, reuse)
+        return lambda: episodes
 
     def collect(
         self,
@@ -64,7 +100,6 @@ class Collector:
         return episodes
 
     def recall(self, name: str, count: int) -> list[Episode]:
-        """A batch that is known to be stored."""
         assert self._folder is not None
         paths = (_shard(self._folder, name, first) for first in range(0, count, self.envs.size))
         return [episode for path in paths for episode in store.read_shard(path).episodes]

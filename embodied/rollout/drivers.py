@@ -8,16 +8,18 @@ from torch import Tensor
 
 from embodied.algorithms.iql import Critics, best_of
 from embodied.algorithms.ppo import Decisions
-from embodied.algorithms.returns import window_returns
-from embodied.config import CollectionConfig
+from embodied.algorithms.returns import kept_after_takeovers
+from embodied.config import CollectionConfig, CriticConfig
 from embodied.data.contexts import observe
-from embodied.data.episode import Actor, Episode
-from embodied.spec import Observations
+from embodied.data.episode import Episode
+from embodied.spec import Actor, Observations
 from embodied.spec.observations import on_host
 from policies.config import Exploration
 from policies.heads import DenoisingHead, Path
+from policies.heads.gaussian import GaussianHead
 from policies.network import hidden_precision
 from policies.policy import Policy
+from sims.envs import Steps
 from sims.task import Operator
 
 
@@ -28,6 +30,13 @@ class Driver(ABC):
     @abstractmethod
     def __call__(self, episodes: np.ndarray, window: Observations) -> np.ndarray:
         """Episode numbers and their (n, history, ...) observations -> (n, chunk, action size)."""
+
+    def review(self, episodes: np.ndarray, steps: Steps, seen: Observations) -> np.ndarray:
+        """After each chunk: which of the episodes it ends."""
+        return np.zeros(len(episodes), bool)
+
+    def annotate(self, number: int, episode: Episode) -> Episode:
+        return episode
 
 
 class Scripted(Driver):
@@ -45,25 +54,31 @@ class Deployed(Driver):
     """The policy exactly as `policy.act` runs it."""
 
     def __init__(self, policy: Policy) -> None:
-        self._policy, self.history = policy, policy.config.history
+        self.policy, self.history = policy, policy.config.history
 
     def __call__(self, episodes: np.ndarray, window: Observations) -> np.ndarray:
         with hidden_precision(torch.float32):
-            return self._policy.plan(window)
+            return self.policy.plan(window)
 
 
-class _Exploring(Driver):
-    def __init__(self, policy: Policy) -> None:
-        self._policy, self.history = policy, policy.config.history
-
+class _Exploring(Deployed):
     @torch.no_grad()
     def __call__(self, episodes: np.ndarray, window: Observations) -> np.ndarray:
         with hidden_precision(torch.float32):  # the sensors, as when it is deployed
-            context, anchor = self._policy.observe(window)
-        return self._policy.codec.decode(self._choose(episodes, context), anchor).cpu().numpy()
+            context, anchor = self.policy.observe(window)
+        return self.policy.codec.decode(self._choose(episodes, context), anchor).cpu().numpy()
 
     @abstractmethod
     def _choose(self, episodes: np.ndarray, context: Tensor) -> Tensor: ...
+
+
+class Sampled(_Exploring):
+    """A Gaussian policy, with its own noise."""
+
+    def _choose(self, episodes: np.ndarray, context: Tensor) -> Tensor:
+        head = self.policy.head
+        assert isinstance(head, GaussianHead)
+        return head.with_grip(context, head.sample(context, head.noise(context)[:, head.arm])[0])
 
 
 class BestOfN(_Exploring):
@@ -71,18 +86,18 @@ class BestOfN(_Exploring):
 
     def __init__(self, policy: Policy, critics: Critics, config: CollectionConfig) -> None:
         super().__init__(policy)
-        self._critics, self._config = critics, config
+        self.critics, self._config = critics, config
 
     def _choose(self, episodes: np.ndarray, context: Tensor) -> Tensor:
         context = context.repeat_interleave(self._config.candidates, 0)
-        chunks = self._policy.draw(context).unflatten(1, (self._policy.config.execute, -1))
+        chunks = self.policy.draw(context).unflatten(1, (self.policy.config.execute, -1))
         # Most of the noise is shared along the chunk: a robot filters out the rest.
         noise = 0.8 * torch.randn_like(chunks[:, :1]) + 0.6 * torch.randn_like(chunks)
         # Bold episodes escape dead ends, and careful ones still reach a tight goal.
         boldness = torch.tensor((episodes % 8 + 0.5) / 4, dtype=noise.dtype, device=noise.device)
         scale = self._config.noise * boldness.repeat_interleave(self._config.candidates)
-        chunks = chunks.flatten(1) + scale[:, None] * noise.flatten(1) * self._critics.latitude
-        return best_of(chunks, self._critics.score(context, chunks), self._config.candidates)
+        chunks = chunks.flatten(1) + scale[:, None] * noise.flatten(1) * self.critics.latitude
+        return best_of(chunks, self.critics.score(context, chunks), self._config.candidates)
 
 
 class Stochastic(_Exploring):
@@ -98,13 +113,16 @@ class Stochastic(_Exploring):
         self._paths.append(self._head.explore(context, self._exploration))
         self._owners.append(episodes.copy())
         chunk = self._paths[-1].points[:, -1, : self._head.executed]
-        return self._policy.refiner(context, chunk) if self._policy.refiner else chunk
+        return self.policy.refiner(context, chunk) if self.policy.refiner else chunk
 
     def decisions(
-        self, episodes: list[Episode], rewards: list[np.ndarray | None], discount: float
+        self, episodes: list[Episode], rewards: list[np.ndarray | None], config: CriticConfig
     ) -> list[Decisions]:
-        """Join the chains to the episodes that they drove."""
-        policy, owners = self._policy, np.concatenate(self._owners)
+        """Join the chains to the episodes that they drove.
+
+        A decision lasts until the next, through any takeover, and only its own steps are trained.
+        """
+        policy, owners = self.policy, np.concatenate(self._owners)
         order, counts = owners.argsort(kind="stable"), np.bincount(owners).tolist()
         points, log_probs = (
             torch.cat(part)[order].split(counts) for part in zip(*self._paths, strict=True)
@@ -118,14 +136,14 @@ class Stochastic(_Exploring):
                 continue
             assert episode.decisions is not None
             starts = np.flatnonzero(episode.decisions)
-            gathered, weight, later = (
-                column[starts]
-                for column in window_returns(
-                    reward, episode.terminal, policy.config.execute, discount
-                )
-            )
-            context = contexts[np.append(starts, len(episode))]
-            executed = (later - starts) * policy.interface.action.size
+            bounds = np.append(starts, len(episode))
+            worth = config.discount ** np.arange(len(episode) + 1.0)
+            worth *= kept_after_takeovers(episode.by_operator, config.takeover_cost)
+            gathered = np.add.reduceat(reward * worth[:-1], starts) / worth[starts]
+            weight = worth[bounds[1:]] / worth[starts]
+            weight[-1] *= not episode.terminal
+            executed = np.add.reduceat(~episode.by_operator, starts) * policy.interface.action.size
+            context = contexts[bounds]
             columns = (
                 torch.tensor(c, dtype=torch.float32, device=policy.device)
                 for c in (executed, gathered, weight)

@@ -54,7 +54,7 @@ def run_episodes(
         for row, index in enumerate(running):
             chunks[index].append((actions, steps, row))
         # An episode that goes on has carried out its whole chunk.
-        going = ~steps.ended
+        going = ~(steps.ended | driver.review(first + running, steps, seen))
         running = running[going]
         for name, past in window.items():
             latest = torch.as_tensor(seen[name])[:, -driver.history :][going]
@@ -62,8 +62,9 @@ def run_episodes(
 
     return [
         replace(
-            _assemble(
-                {name: start[index] for name, start in starts.items()}, chunks[index], driver
+            driver.annotate(
+                first + index,
+                _assemble({n: start[index] for n, start in starts.items()}, chunks[index], driver),
             ),
             seed=seed,
             policy_version=version,

@@ -3,20 +3,24 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from embodied import machine
-from embodied.config import Config, EnvConfig
+from embodied.config import Config, EnvConfig, OperatorConfig
 from embodied.config_files import load_setting
+from embodied.data.episode import Episode
 from embodied.inputs import adapted, core_count, environments
 from embodied.progress import OnProgress, progress_bar
+from embodied.rollout.attended import Attendance, typical_step
 from embodied.rollout.collector import Collector
+from embodied.rollout.drivers import Deployed
 from embodied.rollout.teacher import Teacher
 from embodied.run_folder import config_around
 from embodied.spec import InputError
 from policies.policy import Policy
 from policies.saving import load_policy
 
+PRACTICE = 20  # episodes, from which a scripted operator knows its own typical step
 _SENSOR_OPTIONS = ("sensors", "obs_mode")  # of our arm tasks, and of ManiSkill's
 
 
@@ -26,6 +30,15 @@ class Bench(NamedTuple):
     env: EnvConfig
     cores: int
     on_progress: OnProgress
+
+    def corrections(
+        self, count: int, protocol: Literal["takeover", "rac"], seed: int
+    ) -> list[Episode]:
+        """The policy's rollouts, with the scripted operator's help."""
+        assert self.policy is not None
+        practice = Collector(self.collector.envs, seed).demonstrate(PRACTICE)
+        how = Attendance(OperatorConfig(protocol=protocol), None, typical_step(practice))
+        return self.collector.order("corrections", Deployed(self.policy), count, attendance=how)()
 
     def teacher(self, steps: int, seed: int) -> Teacher:
         """Trained in the same environment, with its cameras off."""

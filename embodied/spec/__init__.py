@@ -1,5 +1,6 @@
 """What every package agrees on: feature names, the action spec, `info` keys and errors."""
 
+from enum import IntEnum
 from typing import Literal
 
 import numpy as np
@@ -18,6 +19,14 @@ SUCCESS_KEYS = ("is_success", "success", "succeed")
 # back are swapped, and bit 1 if it does when left and right are.
 type Parity = int
 SCALAR, DIRECTION, ROTATION = (0,), (1, 2, 0), (2, 1, 3)  # the last two: along or about x, y, z
+
+
+class Actor(IntEnum):
+    """Who chose an action."""
+
+    POLICY = 0
+    SCRIPT = 1
+    PERSON = 2
 
 
 class Settings(BaseModel):

@@ -25,13 +25,26 @@ def shipped(kind: str) -> dict[str, Path]:
     return {path.stem: path for path in sorted((_CONFIGS / f"{kind}s").glob("*.yaml"))}
 
 
-def read(source: str, kind: str) -> dict[str, Any]:
+def summaries(kind: str) -> dict[str, str]:
+    """Each shipped file's name, and the comment on its first line."""
+    return {
+        name: path.read_text(encoding="utf-8").splitlines()[0].removeprefix("# ")
+        for name, path in shipped(kind).items()
+    }
+
+
+def locate(source: str, kind: str) -> Path:
     """`source` is a path, or the name of a shipped file of that kind."""
     path = shipped(kind).get(source, Path(source))
     if not path.is_file():
         if path.suffix in (".yaml", ".yml") or len(path.parts) > 1:
             raise InputError(f"The file {source} does not exist.")
         raise InputError(f"There is no {kind} {source}. {_suggest(source, shipped(kind))}")
+    return path
+
+
+def read(source: str, kind: str) -> dict[str, Any]:
+    path = locate(source, kind)
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{source} is larger than a config may be ({MAX_BYTES:,} bytes).")
     tree = parse(path.read_bytes(), source)
@@ -71,7 +84,8 @@ def validate[T: BaseModel](model: type[T], tree: Mapping[str, Any], source: str)
 
 
 def _explain(model: type[BaseModel], error: Mapping[str, Any]) -> str:
-    location = [str(part) for part in error["loc"]]
+    # pydantic also names the member of a union that it tried.
+    location = [str(part) for part in error["loc"] if not re.search(r"\[|^constrained-", str(part))]
     key, given = ".".join(location), error["input"]
     if error["type"] == "extra_forbidden":
         return f"Unknown key {key}. {_suggest(location[-1], _fields(model, location[:-1]))}"
@@ -89,9 +103,15 @@ def _explain(model: type[BaseModel], error: Mapping[str, Any]) -> str:
 
 def _fields(model: Any, location: Sequence[str]) -> Iterable[str]:
     for part in location:
-        annotation = model.model_fields[part].annotation
-        model = (get_args(annotation) or [annotation])[0]
+        if part in model.model_fields:  # the others are places in a list or a mapping
+            model = _model_in(model.model_fields[part].annotation)
     return list(model.model_fields)
+
+
+def _model_in(annotation: Any) -> Any:
+    if hasattr(annotation, "model_fields"):
+        return annotation
+    return next(filter(None, map(_model_in, get_args(annotation))), None)
 
 
 def _suggest(given: str, choices: Iterable[str]) -> str:

@@ -1,39 +1,61 @@
 """Imitation of the demonstrations."""
 
-from copy import deepcopy
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 
 from embodied.algorithms.imitation import Imitation
 from embodied.algorithms.sensor_imitation import SensorImitation
 from embodied.config import WholeImitationConfig
 from embodied.data.demonstrations import Demonstrations
-from embodied.data.episode import worth_imitating
+from embodied.data.episode import Episode, worth_imitating
 from embodied.data.experience import imitation_pairs
 from embodied.data.prepared import prepare
 from embodied.stages.session import Session, denoiser
+from policies.heads import DenoisingHead
 from policies.policy import Policy
 
 
 def imitate(session: Session, untrained: Policy) -> Policy:
-    config = session.config.imitate
-    if untrained.sensors:
-        return imitate_with_sensors(session, untrained, config)
-    policy = deepcopy(untrained)
-    learner = session.journal.track("imitation", Imitation(denoiser(policy), config))
-    pairs = imitation_pairs(policy, worth_imitating(session.episodes))
-    session.train("updates", config.updates, partial(learner.update, *pairs))
-    return policy
+    return _imitated(session, untrained, session.config.imitate)
 
 
-def imitate_with_sensors(session: Session, given: Policy, config: WholeImitationConfig) -> Policy:
+def see_anew(session: Session, given: Policy) -> Policy:
+    """The encoders have seen only the demonstrations, and there are many more successes by now."""
+    config, own_sensors = session.config.online.reimitation, not given.blueprint.lerobot
+    if config and given.sensors and own_sensors and isinstance(given.head, DenoisingHead):
+        return _imitated(session, given, config)
+    return given
+
+
+def _imitated(session: Session, given: Policy, config: WholeImitationConfig) -> Policy:
     """The result has no refiner, since the actions that it learns already include any."""
     policy = given.variant(refiner=None)
-    assert policy.sensors is not None
-    learner = session.journal.track("imitation", SensorImitation(policy, config))
-    with session.scratch() as cache:
-        # The demonstrations were checked at the start. A rollout may see nothing for a moment.
-        good = worth_imitating(session.episodes)
-        episodes = prepare(good, policy.sensors, cache, cores=1, allow_empty=True)
-        update = partial(learner.update, Demonstrations(policy, episodes))
-        session.train("updates", config.updates, update)
+    with imitator(session, policy, config) as learn:
+        learn("updates", worth_imitating(session.episodes))
     return policy
+
+
+@contextmanager
+def imitator(
+    session: Session, policy: Policy, config: WholeImitationConfig
+) -> Iterator[Callable[[str, Sequence[Episode]], None]]:
+    """Gives a function that trains `policy` further on some episodes, under a key."""
+    track, sensors = session.journal.track, policy.sensors
+    if not sensors:
+        plain = track("imitation", Imitation(denoiser(policy), config))
+        yield lambda key, episodes: session.train(
+            key, config.updates, partial(plain.update, *imitation_pairs(policy, episodes))
+        )
+        return
+    learner = track("imitation", SensorImitation(policy, config))
+    with session.scratch() as cache:
+
+        def learn(key: str, episodes: Sequence[Episode]) -> None:
+            # The demonstrations were checked at the start. A rollout may see nothing for a moment.
+            ready = prepare(episodes, sensors, cache, cores=1, allow_empty=True)
+            session.train(
+                key, config.updates, partial(learner.update, Demonstrations(policy, ready))
+            )
+
+        yield learn

@@ -72,7 +72,7 @@ def offline(session: Session, given: Policy) -> Policy:
         # The first round's rollouts are the trial that ended the stage before.
         if number > 1 and session.collector and config.episodes:
             driver = BestOfN(incumbent, critics, session.config.collection)
-            experience.add(session.collect(key, driver, config.episodes))
+            experience.add(session.order(key, driver, config.episodes)())
         session.fit_critics(key, critics, experience, config.critic_updates)
         session.train(f"{key}/model", config.gate.model_updates, partial(model.update, experience))
 

@@ -19,11 +19,13 @@ from embodied.data.objective import Objective
 from embodied.evaluation import Score
 from embodied.journal import Journal
 from embodied.monitor import Monitor
-from embodied.rollout.collector import Collector
+from embodied.rollout.attended import Attendance
+from embodied.rollout.collector import Source
 from embodied.rollout.drivers import Driver
 from embodied.seeds import Purpose
 from policies.heads import DenoisingHead
 from policies.policy import Policy
+from policies.saving import save_policy
 
 POINTS_PER_CURVE = 40  # of one loop
 
@@ -35,8 +37,8 @@ class Session:
     config: Config
     journal: Journal
     monitor: Monitor
-    collector: Collector | None
-    episodes: list[Episode]  # all so far, oldest first; `collect` adds to it
+    collector: Source | None
+    episodes: list[Episode]  # all so far, oldest first; `order` adds to it
     objective: Objective
     earlier_steps: int  # in the environment, by the stages before
     env_steps: int = 0
@@ -44,20 +46,25 @@ class Session:
     batches: list[tuple[str, int]] = field(default_factory=list)  # collected: name, episodes
     decisions: list[dict[str, Any]] = field(default_factory=list)  # of the gate
 
-    def collect(
+    def order(
         self,
         key: str,
         driver: Driver,
         count: int,
         purpose: Purpose = Purpose.TRAINING,
         reuse: bool = True,
-    ) -> list[Episode]:
-        """Returns those that diverged too, though they are not added to the run's episodes."""
+        attendance: Attendance | None = None,
+    ) -> Callable[[], list[Episode]]:
+        """The result waits for the episodes, and adds all to the run's but those that diverged."""
         assert self.collector is not None
         name = f"{self.name}-{key}"
-        episodes = self.collector.collect(name, driver, count, purpose, reuse)
+        arrive = self.collector.order(name, driver, count, purpose, reuse, attendance)
+        return lambda: self._receive(key, arrive())
+
+    def _receive(self, key: str, episodes: list[Episode]) -> list[Episode]:
+        name = f"{self.name}-{key}"
         self.episodes += sound(episodes)
-        self.batches.append((name, count))
+        self.batches.append((name, len(episodes)))
         self.env_steps += sum(map(len, episodes))
         score = Score.of(episodes)
         self.diverged += score.diverged
@@ -68,6 +75,11 @@ class Session:
             metrics["return"] = score.mean_return
         else:
             metrics["success"] = score.success_rate
+        if self.name == "online" and (self.config.online.operator or self.config.robot):
+            metrics |= {
+                "success_with_help": score.with_help,
+                "operator_share": score.operator_share,
+            }
         steps = self.earlier_steps + self.env_steps
         self.journal.once(f"{key}/log", self._log, metrics, steps, steps)
         return episodes
@@ -82,7 +94,8 @@ class Session:
 
     def experience(self, policy: Policy) -> Experience:
         config = self.config.critics
-        return Experience(policy, self.episodes, self.objective, config.discount, config.lookahead)
+        terms = config.discount, config.lookahead, config.takeover_cost
+        return Experience(policy, self.episodes, self.objective, *terms)
 
     def fit_critics(
         self,
@@ -104,6 +117,9 @@ class Session:
         yield self.folder / "scratch"
         shutil.rmtree(self.folder / "scratch", ignore_errors=True)
 
+    def snapshot(self, policy: Policy, number: int) -> None:
+        save_once(policy, self.folder / "rounds" / f"{number:03}")
+
     def bequeath(self, name: str, learner: Learner) -> None:
         """Leave a learner's state to later stages."""
         files.write_bytes(self.folder / f"{name}.safetensors", save(learner.state_dict()))
@@ -119,6 +135,12 @@ class Session:
         """`at` is in environment steps or seconds; `tick` is the same, as TensorBoard's integer."""
         self.journal.add_points(metrics, at)
         self.monitor.record(self.name, metrics, tick)
+
+
+def save_once(policy: Policy, folder: Path) -> None:
+    if not folder.exists():
+        with files.new_folder(folder) as draft:
+            save_policy(policy, draft)
 
 
 def denoiser(policy: Policy) -> DenoisingHead:

@@ -4,12 +4,14 @@ from policies.heads.base import Head
 from policies.heads.denoising import DenoisingHead, Path
 from policies.heads.diffusion import DiffusionHead
 from policies.heads.flow import FlowHead
+from policies.heads.gaussian import GaussianHead
 from policies.heads.one_step import OneStepHead
 
 HEADS: dict[str, type[Head]] = {
     "diffusion": DiffusionHead,
     "flow": FlowHead,
     "one_step": OneStepHead,
+    "gaussian": GaussianHead,
 }
 
 __all__ = ["HEADS", "DenoisingHead", "Head", "Path"]

@@ -47,7 +47,7 @@ class DenoisingHead(Head):
         network: nn.Module | None = None,
     ) -> None:
         super().__init__(config, context, action_size)
-        self.steps = config.steps
+        self.steps, self._temperature = config.steps, config.temperature
         self.network = network or denoiser(config, context, action_size, TIME_FEATURES)
         self._tables: dict[tuple[Exploration, torch.device], Tensor] = {}
 
@@ -74,7 +74,7 @@ class DenoisingHead(Head):
         return (predicted - blend.from_chunk * chunk - blend.from_noise * noise).square().mean()
 
     def forward(self, context: Tensor, noise: Tensor) -> Tensor:
-        x = noise
+        x = self._temperature * noise
         for row in self._table(NO_EXPLORATION, noise.device):
             x, _ = self._transition(context, x, row.expand(x.shape[0], -1))
         return x

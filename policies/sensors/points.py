@@ -1,9 +1,7 @@
 """DP3's encoder: crop, farthest-point sampling, the same network on each point, and a maximum."""
 
 from itertools import pairwise
-from typing import Any
 
-import numba
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -12,8 +10,8 @@ from torch.nn import functional as F
 from policies.config import PointConfig
 from policies.network import hidden_autocast
 from policies.sensors.base import SensorEncoder
+from policies.sensors.sampling import crop_box, farthest_points
 
-EVERYWHERE = ((-1e6,) * 3, (1e6,) * 3)
 FEELER_SPREAD, SOFTNESS = 0.9, 0.06  # of the clouds' spread
 
 
@@ -38,7 +36,7 @@ class PointEncoder(SensorEncoder):
 
     def prepare(self, frames: Tensor) -> Tensor:
         """A cloud with no point in the box becomes all zeros."""
-        low, high = np.array(self._config.crop or EVERYWHERE, np.float32)
+        low, high = crop_box(self._config)
         clouds = frames[..., :3].float().contiguous()
         if clouds.is_cuda:
             return farthest_points_at_once(clouds, low, high, self._config.count)
@@ -83,40 +81,6 @@ class PointEncoder(SensorEncoder):
         distances = (squares - 2 * places @ self.feelers.T).clamp_min(0).sqrt()
         nearest = -SOFTNESS * (distances / -SOFTNESS).logsumexp(1)
         return 4 * nearest - 2 * self.feelers.norm(dim=1)
-
-
-@numba.njit(cache=True, nogil=True)
-def farthest_points(clouds: Any, low: Any, high: Any, count: int) -> Any:
-    """From the first point in the box, keep adding the one farthest from those picked so far.
-
-    Sensors write NaN or the origin for a missing point, so neither counts.
-    """
-    picked = np.zeros((len(clouds), count, 3), np.float32)
-    for number, cloud in enumerate(clouds):
-        xyz, kept = np.empty((3, len(cloud)), np.float32), 0
-        for point in cloud:
-            inside = True
-            for axis in range(3):
-                inside &= low[axis] <= point[axis] <= high[axis]
-                xyz[axis, kept] = point[axis]
-            kept += inside and (point[0] != 0 or point[1] != 0 or point[2] != 0)
-        xs, ys, zs = xyz[0, :kept], xyz[1, :kept], xyz[2, :kept]
-        distances, latest = np.full(kept, np.inf, np.float32), 0
-        # Positive floats sort like their bits, so one integer maximum finds both the largest
-        # distance and its index. Unlike argmax, that becomes vector instructions.
-        bits = distances.view(np.int32)
-        for slot in range(count if kept else 0):
-            x, y, z = xs[latest], ys[latest], zs[latest]
-            picked[number, slot, 0], picked[number, slot, 1], picked[number, slot, 2] = x, y, z
-            for i in range(kept):
-                dx, dy, dz = xs[i] - x, ys[i] - y, zs[i] - z
-                distance = dx * dx + dy * dy + dz * dz
-                distances[i] = distance if distance < distances[i] else distances[i]
-            best: Any = 0
-            for i in range(kept):
-                best = max(best, np.int64(bits[i]) << 32 | kept - i)
-            latest = kept - (best & 0xFFFFFFFF)
-    return picked
 
 
 def farthest_points_at_once(

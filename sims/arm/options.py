@@ -11,6 +11,7 @@ class ArmOptions(Settings):
     engine: Literal["batch", "warp"] = "batch"
     device: str | None = None  # of Warp; by default, the GPU if there is one
     control: Literal["hand", "joints"] = "hand"
+    joint_state: bool = False  # the joints' angles in the state, under hand control too
     sensors: tuple[Literal["rgb", "depth", "points"], ...] = ()  # with any, poses are privileged
     cameras: tuple[str, ...] | None = Field(default=None, min_length=1)  # by default, all
     resolution: int = Field(default=64, ge=8, le=1024, strict=True)  # pixels along each side

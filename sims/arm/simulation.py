@@ -42,14 +42,14 @@ class ArmSimulation(Task):
         joints = [[model.joint(p + j).qposadr[0] for j in (*JOINTS, "finger")] for p in prefixes]
 
         self.engine = open_engine(model, size, threads, options)
-        self._joints = torch.tensor(joints, device=self.engine.device)
-        self._bases = _bases(model, list(task.workspaces))
+        self.joints = torch.tensor(joints, device=self.engine.device)
+        self.bases = _bases(model, list(task.workspaces))
         self._symmetries = self._tensor(list(task.things.values()))
         boxes = np.array(list(task.workspaces.values()))
         floor, ceiling = boxes[:, 0].min(0), boxes[:, 1].max(0)
         self._reach = self._tensor([floor - OUT_OF_REACH, ceiling + OUT_OF_REACH])
         self._cameras = Cameras(self.engine, options, (floor - OUT_OF_REACH, ceiling + 0.02))
-        self._starts = Starts(self.engine, task, self._bases, np.array(joints), options.randomise)
+        self._starts = Starts(self.engine, task, self.bases, np.array(joints), options.randomise)
         self._goals = self._tensor(np.zeros((size, task.goal_size)))
         self._instructions = [""] * size
 
@@ -75,13 +75,13 @@ class ArmSimulation(Task):
             move, turn = (wanted - hands).split([3, 1], 2)
             move = move * (MAX_TRAVEL / move.norm(dim=2, keepdim=True)).clamp_max(1)
             targets = hands + torch.cat([move, turn.clamp(-MAX_TURN, MAX_TURN)], 2)
-            joints = inverse_kinematics(targets - self._tensor(self._bases))
+            joints = inverse_kinematics(targets - self._tensor(self.bases))
         else:
-            joints = self.engine.read("qpos", ids)[:, self._joints[:, :-1]]
+            joints = self.engine.read("qpos", ids)[:, self.joints[:, :-1]]
             joints = joints + (wanted - joints).clamp(-MAX_JOINT_TRAVEL, MAX_JOINT_TRAVEL)
         controls = torch.cat([joints, grip * MAX_OPENING / 2], 2).flatten(1)
         diverged = self.engine.step(ids, controls, robot.SUBSTEPS)
-        return self._status(ids, diverged)
+        return self.status(ids, diverged)
 
     def observe(self, ids: np.ndarray) -> Observations:
         features = self._states(ids) | self._cameras.observe(ids)
@@ -109,25 +109,25 @@ class ArmSimulation(Task):
     def action_for(self, targets: np.ndarray) -> np.ndarray:
         """Each hand's pose and grip, (n, arms, 5), as actions of this simulation's kind."""
         if self._options.control == "joints":
-            joints = inverse_kinematics(torch.tensor(targets[..., :4] - self._bases))
+            joints = inverse_kinematics(torch.tensor(targets[..., :4] - self.bases))
             targets = np.concatenate([joints.numpy(), targets[..., 4:]], 2)
         flat = targets.reshape(len(targets), -1)
         return flat.clip(*self.action_spec.bounds()).astype(np.float32)
 
     def _states(self, ids: np.ndarray) -> dict[str, Tensor]:
         hands, (poses, _) = self._hands(ids), self._poses(ids)
-        joints = self.engine.read("qpos", ids)[:, self._joints]
+        joints = self.engine.read("qpos", ids)[:, self.joints]
         arms = [hands, joints[..., -1:] * (2 / MAX_OPENING)]
-        if self._options.control == "joints":
+        if self._options.control == "joints" or self._options.joint_state:
             arms.append(joints[..., :-1])
         from_hands = poses[:, None] - hands[:, :, None]
         from_hands[..., 3] = wrap(from_hands[..., 3], self._symmetries)
         things = [poses.flatten(1), from_hands.flatten(1), self._goals[ids]]
         return {STATE: torch.cat(arms, 2).flatten(1), self._poses_name: torch.cat(things, 1)}
 
-    def _status(self, ids: np.ndarray, diverged: np.ndarray) -> Status:
+    def status(self, ids: np.ndarray, diverged: np.ndarray) -> Status:
         poses, upright = self._poses(ids)
-        openings = 2 * self.engine.read("qpos", ids)[:, self._joints[:, -1]]
+        openings = 2 * self.engine.read("qpos", ids)[:, self.joints[:, -1]]
         named, tilts = (
             dict(zip(self.task.things, x.unbind(1), strict=True)) for x in (poses, upright)
         )

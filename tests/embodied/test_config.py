@@ -4,8 +4,9 @@ import sys
 import pytest
 from commands import TINY, embodied, refusal
 
-from embodied.config_files import load_config, presets
+from embodied.config_files import load_config
 from embodied.spec import InputError
+from embodied.spec.settings_files import summaries
 
 CLEAN = "data: [démo set]\nimitate:\n  rate: 1e-4\n"
 
@@ -15,7 +16,7 @@ def load(tmp_path, content):
     return load_config(str(tmp_path / "run.yaml"), {}, [])
 
 
-@pytest.mark.parametrize("name", presets())
+@pytest.mark.parametrize("name", summaries("preset"))
 def test_each_preset_loads_and_is_listed(name):
     flies = name.startswith("crazyflie")
     config = load_config(name, {} if flies else {"data": ["somewhere"]}, [])

@@ -13,7 +13,8 @@ from embodied.spec.observations import POINTS
 from policies.config import PolicyConfig
 from policies.fitting import untrained
 from policies.saving import save_policy
-from policies.sensors.points import farthest_points, farthest_points_at_once
+from policies.sensors.points import farthest_points_at_once
+from policies.sensors.sampling import farthest_points
 
 LEFT, RIGHT = "observation.images.left", "observation.images.right"
 FEATURES = {STATE: (3,), LEFT: (60, 80, 3), RIGHT: (60, 80, 3), POINTS: (50, 6)}

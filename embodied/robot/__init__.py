@@ -1,0 +1,1 @@
+"""Puts a robot together with policies, episodes and the learner."""

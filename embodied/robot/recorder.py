@@ -1,0 +1,198 @@
+"""Takes a station's steps off the control loop, and commits each episode whole."""
+
+import shutil
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import Protocol
+
+import numpy as np
+from safetensors import SafetensorError
+
+from embodied.data import store
+from embodied.data.catalogue import Catalogue, Entry
+from embodied.data.drafts import Draft
+from embodied.data.episode import Episode, Outcome
+from embodied.spec import Interface, Observations
+from real_robot.guard import Halt
+from real_robot.records import Assignment, Ending, Step
+
+MAX_BACKLOG = 5.0  # s of steps that wait to be compressed
+POLL = 0.2  # s
+_OUTCOMES: dict[Ending, Outcome] = {
+    "success": Outcome.SUCCESS,
+    "recognised": Outcome.SUCCESS,
+    "failure": Outcome.TERMINATED,
+    "discard": Outcome.TIME_LIMIT,  # and a label, which can be taken back
+    "time": Outcome.TIME_LIMIT,
+    "corrected": Outcome.CORRECTED,
+    "fault": Outcome.FAULT,
+}
+
+
+class Wishes(Protocol):
+    """Whoever decides which episodes are run. It is asked on the recorder's thread."""
+
+    def next(self, catalogue: Catalogue) -> Assignment | str | None:
+        """An episode, why there is none yet, or `None` if there will be no more."""
+
+
+class Recorder:
+    """Without a folder, only each episode's outcome is kept."""
+
+    def __init__(
+        self,
+        catalogue: Catalogue,
+        folder: Path | None,
+        interface: Interface,
+        task: str | None,
+        wishes: Wishes,
+        say: Callable[[str], None],
+    ) -> None:
+        self._catalogue, self._folder, self._interface = catalogue, folder, interface
+        self._task, self._wishes, self._say = task, wishes, say
+        self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self._begun = self._settled = 0  # episodes of this sitting
+        self._offer: tuple[int, Assignment | str | None] = (-1, None)  # after how many, and what
+        self._trouble: str | None = None
+        self._failure: Exception | None = None
+        self._last: int | None = None  # the number of this sitting's latest episode
+        self._writer = threading.Thread(target=self._work, daemon=True)
+        self._writer.start()
+
+    @property
+    def finished(self) -> bool:
+        return self._offer == (self._begun, None)
+
+    @property
+    def obstacle(self) -> str | None:
+        if self._failure:
+            raise self._failure
+        after, offer = self._offer
+        if self._trouble or after != self._begun or offer is None:
+            return self._trouble or "One moment."
+        return offer if isinstance(offer, str) else None
+
+    def begin(self) -> Assignment:
+        assignment = self._offer[1]
+        if not isinstance(assignment, Assignment):
+            raise Halt(assignment or "No more episodes are wanted.")
+        self._begun += 1
+        self._jobs.put(partial(self._open, assignment))
+        return assignment
+
+    def add(self, step: Step) -> None:
+        self._jobs.put(partial(self._add, step))
+        if self._jobs.qsize() > MAX_BACKLOG * (self._interface.action.rate_hz or 1):
+            raise Halt("Recording cannot keep up. Use smaller images, or a lower rate.")
+
+    def end(self, last: Observations, ending: Ending, health: Counter[str]) -> None:
+        self._jobs.put(partial(self._commit, last, ending, dict(health)))
+
+    def relabel(self, label: str) -> None:
+        self._offer = (-1, None)
+        self._jobs.put(partial(self._label, label))
+
+    def settle(self) -> None:
+        self._jobs.put(partial(setattr, self, "_settled", self._begun))
+
+    def close(self) -> None:
+        """Waits until all is on disk."""
+        self._jobs.put(None)
+        self._writer.join()
+        if self._failure:
+            raise self._failure
+
+    def _work(self) -> None:
+        try:
+            while True:
+                try:
+                    job = self._jobs.get(timeout=POLL)
+                except Empty:
+                    job = self._ask
+                if job is None:
+                    return
+                job()
+        except Exception as error:  # the control loop raises it, and so holds the arm
+            self._failure = error
+
+    def _ask(self) -> None:
+        if self._settled == self._begun:
+            self._offer = self._settled, self._shortage() or self._wishes.next(self._catalogue)
+
+    def _shortage(self) -> str | None:
+        if self._folder is None:
+            return None
+        shards = [entry.shard for entry in self._catalogue.entries[-10:] if entry.shard]
+        needed = 2 * max((shard.stat().st_size for shard in shards), default=0)
+        free = shutil.disk_usage(self._folder).free
+        return f"The disk is full: free {needed / 1e6:.0f} MB, to go on." if free < needed else None
+
+    def _open(self, assignment: Assignment) -> None:
+        self._assignment, self._draft, self._steps = assignment, Draft(), list[Step]()
+        self._last = None
+
+    def _add(self, step: Step) -> None:
+        self._seen = step.observation
+        if self._folder:
+            self._draft.see(step.observation)
+        self._steps.append(step._replace(observation={}))
+
+    def _commit(self, last: Observations, ending: Ending, health: dict[str, int]) -> None:
+        if not self._steps:
+            return
+        if self._folder:  # what ended it may have been a broken observation
+            self._draft.see(self._seen if ending == "fault" else last)
+        _, asked, sent, actors, decisions, times, ages = zip(*self._steps, strict=True)
+        episode = self._draft.episode(
+            sent,
+            outcome=_OUTCOMES[ending],
+            judged=True,
+            actors=np.array(actors, np.uint8),
+            decisions=np.array(decisions),
+            policy_version=self._assignment.version,
+            task=self._task,
+            recognised=True if ending == "recognised" else None,
+            asked=np.array(asked, np.float32),
+            times=np.array(times),
+            ages=np.array(ages, np.float32),
+            health=health,
+        )
+        self._draft, entries = Draft(), self._catalogue.entries
+        entries.append(Entry.of(episode, self._folder and self._write(episode, self._folder)))
+        self._last = len(entries) - 1
+        flaws = ", ".join(f"{count} {name}" for name, count in health.items())
+        self._say(f"Episode {self._last}{' is saved' * bool(self._folder)}: {ending}; {flaws}.")
+        if ending == "discard":
+            self._label(ending)
+
+    def _write(self, episode: Episode, folder: Path) -> Path:
+        number = len(self._catalogue.entries)
+        while (path := folder / f"episode-{number:06}{store.SUFFIX}").exists():
+            number += 1
+        self._insist(partial(store.write_shard, path, self._interface, [episode]))
+        return path
+
+    def _label(self, label: str) -> None:
+        if self._last is not None:
+            self._insist(partial(self._catalogue.label, self._last, label))
+            self._say(f"Episode {self._last} is labelled {label}.")
+
+    def _insist(self, write: Callable[[], None]) -> None:
+        while True:
+            try:
+                write()
+            except (OSError, SafetensorError) as error:
+                if not self._trouble:
+                    self._trouble = (
+                        f"Cannot write: {error}. The episode waits in memory; free some space."
+                    )
+                    self._say(self._trouble)
+                time.sleep(POLL)
+            else:
+                self._trouble = None
+                return

@@ -1,0 +1,1 @@
+"""A simulated arm behind real ROS topics, on which to rehearse."""

@@ -1,0 +1,46 @@
+"""Online learning, with an operator's help or without. Each method has a file here."""
+
+from functools import partial
+
+import torch
+
+from embodied.algorithms.distillation import Distillation
+from embodied.stages.distill import visited_contexts
+from embodied.stages.online.dagger import dagger_rounds
+from embodied.stages.online.hil_serl import hil_serl_rounds
+from embodied.stages.online.off_policy import off_policy_rounds
+from embodied.stages.online.ppo import ppo_rounds
+from embodied.stages.session import Session
+from policies.policy import Policy
+
+# Each yields the policy after every round.
+METHODS = {
+    "off_policy": off_policy_rounds,
+    "ppo": ppo_rounds,
+    "dagger": dagger_rounds,
+    "hil_serl": hil_serl_rounds,
+}
+
+
+def online(session: Session, given: Policy) -> Policy:
+    config, every = session.config, session.config.online.snapshots
+    distillation = Distillation(given, config.distill)
+    if config.distill.joint:
+        session.journal.track("distillation", distillation)
+
+    def teach(policy: Policy, _: int) -> dict[str, float]:
+        contexts = visited_contexts(policy, session.episodes, config.distill.states)
+        if policy.sensors and distillation.student.sensors:
+            distillation.student.sensors.load_state_dict(policy.sensors.state_dict())
+        return distillation.teach(
+            policy, contexts[torch.randint(len(contexts), (config.distill.states,))]
+        )
+
+    for number, policy in enumerate(METHODS[config.online.method](session, given), 1):
+        if config.distill.joint:
+            session.train(f"{number:03}/distill", 1, partial(teach, policy))
+        if every and number % every == 0:
+            session.journal.once(f"{number:03}/snapshot", session.snapshot, policy, number)
+    if config.distill.joint:
+        session.bequeath("distillation", distillation)
+    return policy

@@ -1,0 +1,1 @@
+"""The browser console: one page, and one websocket that carries everything."""
