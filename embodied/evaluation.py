@@ -10,7 +10,7 @@ import torch
 
 from embodied.data.episode import Episode, sound, success_is_reported
 from embodied.data.frames import blocks
-from embodied.rollout.collector import Source
+from embodied.rollout.collector import Batch, Source
 from embodied.rollout.drivers import Deployed
 from embodied.seeds import Purpose
 from embodied.spec import Kind, Settings
@@ -84,7 +84,7 @@ def wilson_interval(successes: int, count: int) -> tuple[float, float]:
 
 
 def evaluate(collector: Source, policy: Policy, count: int, name: str = "test") -> Score:
-    return Score.of(collector.order(name, Deployed(policy), count, Purpose.TEST)())
+    return Score.of(collector.order(Batch(name, Deployed(policy), count, Purpose.TEST))())
 
 
 def measure_latency(policy: Policy, episode: Episode, calls: int = 500) -> Latency:

@@ -9,6 +9,12 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
+from filelock import FileLock, Timeout
+
+from embodied.spec import InputError
+
+_LOCK = ".lock"
+
 
 def write_bytes(path: Path, content: bytes) -> None:
     with new_file(path) as draft:
@@ -51,7 +57,24 @@ def new_folder(path: Path) -> Iterator[Path]:
     _sync(path.parent)
 
 
-def is_draft(path: Path) -> bool:
+@contextmanager
+def locked(folder: Path, doing: str) -> Iterator[None]:
+    """For this process alone."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(folder / _LOCK).acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"Another process is {doing} in {folder}.") from None
+    with held:
+        yield
+
+
+def is_free(folder: Path) -> bool:
+    """Whether nothing is there but what a crash may have left."""
+    return not folder.is_file() and all(p.name == _LOCK or _is_draft(p) for p in folder.glob("*"))
+
+
+def _is_draft(path: Path) -> bool:
     return path.name.startswith(".") and path.name.endswith(".draft")
 
 

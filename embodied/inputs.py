@@ -85,6 +85,8 @@ def gather(config: Config, envs: Envs | None) -> Inputs:
     episodes = []
     for path, dataset in zip(config.data, datasets, strict=True):
         episodes += fitted(dataset, interface, owner, f"the data set {path}")
+    if episodes and not (start or config.demonstrations or worth_imitating(episodes)):
+        raise InputError("Every episode ended in a hold. `embodied data label` can mark good ones.")
     latitude, size = config.critics.latitude, interface.action.size
     if latitude is not None and len(latitude) != size:
         raise InputError(f"critics.latitude has {len(latitude)} entries, and an action has {size}.")

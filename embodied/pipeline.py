@@ -17,7 +17,7 @@ from embodied.monitor import Monitor
 from embodied.report.page import write_report
 from embodied.report.text import headline
 from embodied.robot.source import RobotSource
-from embodied.rollout.collector import Collector, Source
+from embodied.rollout.collector import Batch, Collector, Source
 from embodied.rollout.drivers import Deployed
 from embodied.seeds import Purpose
 from embodied.spec.observations import PRIVILEGED
@@ -185,6 +185,6 @@ class _Run:
         if not self._collector or not (count := self._config.evaluation.trial):
             # What the offline stage hands on has been through the gate already.
             return None, session.name != "distill" or vet_offline(session, given, made)
-        trial = Score.of(session.order("trial", Deployed(made), count, Purpose.TRIAL)())
+        trial = Score.of(session.order(Batch("trial", Deployed(made), count, Purpose.TRIAL))())
         before = self.results[-1].trial if self.results else None
         return (before, False) if before and trial.is_worse_than(before) else (trial, True)

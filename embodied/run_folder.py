@@ -6,8 +6,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from embodied import files
 from embodied.config_files import RunConfig, config_class
 from embodied.spec import InputError
@@ -15,7 +13,6 @@ from embodied.spec.errors import check_version
 
 FORMAT_VERSION = 1
 RECORD = "run.json"
-_LOCK = ".lock"
 _MAY_CHANGE = (
     "cores",
     "port",
@@ -30,10 +27,7 @@ _MAY_CHANGE = (
 def check_compatible(folder: Path, config: RunConfig, fingerprint: str | None = None) -> None:
     """Raise unless `folder` is free, or holds this very run."""
     if not (folder / RECORD).exists():
-        if folder.exists() and (
-            folder.is_file()
-            or any(p.name != _LOCK and not files.is_draft(p) for p in folder.iterdir())
-        ):
+        if not files.is_free(folder):
             raise InputError(f"{folder} exists and is not a run. Choose another with --out.")
         return
     old, old_fingerprint = read_record(folder)
@@ -55,12 +49,7 @@ def check_compatible(folder: Path, config: RunConfig, fingerprint: str | None = 
 @contextmanager
 def claim(folder: Path, config: RunConfig, fingerprint: str) -> Iterator[None]:
     check_compatible(folder, config, fingerprint)  # before anything is written there
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        held = FileLock(folder / _LOCK).acquire(blocking=False)
-    except Timeout:
-        raise InputError(f"Another process is training in {folder}.") from None
-    with held:
+    with files.locked(folder, "training"):
         check_compatible(folder, config, fingerprint)
         if not (folder / RECORD).exists():
             record = {"config": config.model_dump(mode="json"), "inputs_sha256": fingerprint}
@@ -81,7 +70,7 @@ def read_record(folder: Path) -> tuple[RunConfig, str]:
 def config_around(path: Path) -> RunConfig | None:
     """Of the run that `path` is, or whose policy it is."""
     path = path.resolve()
-    for folder in (path, *path.parents[:3]):
+    for folder in (path, *path.parents[:4]):
         if (folder / RECORD).is_file():
             return read_record(folder)[0]
     return None

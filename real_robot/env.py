@@ -1,6 +1,7 @@
 """A live robot as a Gymnasium environment, paced and behind the guard."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import gymnasium
@@ -39,8 +40,11 @@ class RobotEnv(gymnasium.Env[Observations, np.ndarray]):
     ) -> tuple[Observations, dict[str, Any]]:
         """Raises `Halt` if the arm cannot get home."""
         super().reset(seed=seed)
-        robot, was_held = self._robot, self._robot.held
-        if was_held:
+        robot = self._robot
+        with suppress(Halt):  # the relay may have held since the last step
+            robot.sense()
+        robot.rest()
+        if was_held := robot.held:
             self._confirm(f"{was_held} Enter resumes, and sends the arm home. ")
             robot.resume()
         try:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from embodied.spec import InputError
-from real_robot.kinematics import kinematics_of
+from real_robot.kinematics import Cartesian, kinematics_of
 from real_robot.robot_map import RobotMap
 from real_robot.senses import WRENCH, Reading
 
@@ -17,6 +17,10 @@ BRAKING = 0.2  # s for which a twist is taken to go on, when the limits are chec
 
 class Halt(Exception):
     """The arm must hold, until a person resumes. The message says why."""
+
+
+class Overload(Halt):
+    """It pushes too hard."""
 
 
 class Cleared(NamedTuple):
@@ -45,10 +49,14 @@ class Guard:
             raise InputError(f"reset.home is out of bounds: {fault}.")
 
     def restart(self, reading: Reading) -> None:
-        """After a hold. The grip stays as it was last commanded, which may be squeezing."""
+        """After a hold or a call. The gripper is told nothing until another grip is asked for."""
         self.target = reading.coordinates
-        if self.grip is None and reading.grip is not None:
-            self.grip = self._settled(reading.grip)
+        self.grip = None if reading.grip is None else self._settled(reading.grip)
+
+    def notice(self, reading: Reading) -> None:
+        """At rest: an arm that has been moved by hand must not snap back."""
+        if (np.abs(self.target - reading.coordinates) > self.speed / self._robot.rate_hz).any():
+            self.target = reading.coordinates
 
     def _settled(self, measured: float) -> float:
         full = self._robot.full_grip
@@ -60,7 +68,7 @@ class Guard:
         return self.action_towards(self.target, self.grip)
 
     def action_towards(self, target: np.ndarray, grip: float | None) -> np.ndarray:
-        arm = (target - self.target) * self._robot.rate_hz if self._twist else target
+        arm = Cartesian.motion(self.target, target) * self._robot.rate_hz if self._twist else target
         return np.array([*arm[self._robot.moving], *([] if grip is None else [grip])])
 
     def trespass(self, coordinates: np.ndarray) -> str | None:
@@ -85,7 +93,7 @@ class Guard:
             limits = {"force": self._limits.force, "torque": self._limits.torque}
             for size, (name, limit) in zip(sizes, limits.items(), strict=True):
                 if limit and size > limit * (1.5 if easing else 1):
-                    raise Halt(f"The {name} is {size:.1f}, above its limit of {limit:g}.")
+                    raise Overload(f"The {name} is {size:.1f}, above its limit of {limit:g}.")
 
     def clear(self, action: np.ndarray, reading: Reading, pace: float = 1.0) -> Cleared:
         """The nearest command that is allowed. `pace` lowers the speed limit."""
@@ -101,8 +109,8 @@ class Guard:
                 measured, _within(velocity, self.speed) * span
             )
             step = self._step(measured, wanted, pace * self.speed * span)
-            # The coordinates turn nearly as the tip does, and exactly so about one axis.
-            start = end = np.where(velocity != 0, step / span, 0)
+            velocity[moving] = Cartesian.motion(measured, measured + step)[moving] / span
+            start = end = _within(velocity, pace * self.speed)
             self.target = measured
         else:
             if (np.abs(self.target - measured) > 2 * self.lead).any():

@@ -55,8 +55,3 @@ def _approach(robot: Robot, home: np.ndarray) -> Iterator[None]:
         towards = guard.target + share * (home - guard.target)
         robot.send(guard.action_towards(towards, guard.grip), robot.map.reset.pace)
         yield
-
-
-def recover(robot: Robot) -> Iterator[None]:
-    for number in range(len(robot.map.recover)):
-        yield from robot.call(f"recover {number}")

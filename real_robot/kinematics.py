@@ -41,6 +41,12 @@ class Cartesian:
         turned = Rotation.from_rotvec(motion[3:]) * Rotation.from_rotvec(coordinates[3:])
         return np.concatenate([motion[:3], turned.as_rotvec() - coordinates[3:]])
 
+    @staticmethod
+    def motion(start: np.ndarray, end: np.ndarray) -> np.ndarray:
+        """The inverse of `nudge`."""
+        turn = Rotation.from_rotvec(end[3:]) * Rotation.from_rotvec(start[3:]).inv()
+        return np.concatenate([end[:3] - start[:3], turn.as_rotvec()])
+
 
 class _Joint(NamedTuple):
     origin: np.ndarray  # 4 x 4, from the parent link

@@ -133,19 +133,27 @@ class Feed:
         self.problem: str | None = None  # with the newest message
 
     def update(self) -> bool:
-        """Whether there is a new value. Others may publish on the topic too, and are skipped."""
+        """Whether there is a new value."""
+        return bool(self.news(1))
+
+    def news(self, most: int | None = None) -> list[Any]:
+        """The latest new messages, oldest first. Others' on the same topic are skipped."""
+        found: list[Any] = []
         for letter in self._slot.recent(self.number):
             self.number = max(self.number, letter.number)
             try:
                 message = self._link.decode(self.topic, letter.content)
-                value = self._sense.read(message)
+                value = self._sense.read(message) if not found else None
             except (ValueError, TypeError, SerdeError) as error:
                 known = isinstance(error, messages.Unusable)
                 self.problem = f"The topic {self.topic} {'cannot be read: ' * (not known)}{error}."
-            else:
+                continue
+            if not found:
                 self.value, self.message, self.at, self.problem = value, message, letter.at, None
-                return True
-        return False
+            found.insert(0, message)
+            if len(found) == most:
+                break
+        return found
 
     def require(self, patience: float) -> None:
         deadline = time.monotonic() + patience

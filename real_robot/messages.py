@@ -109,8 +109,8 @@ def depth(message: Any) -> np.ndarray:
         metres = _rows(message, dtype, 1)[..., 0] * np.float32(unit)
         return np.nan_to_num(metres, copy=False, posinf=0, neginf=0)
     dtype, unit = _encoding(message.format.partition(";")[0], DEPTHS)
-    _, scale, offset = struct.unpack_from("<iff", message.data)
     values = np.asarray(_opened(message.data[12:], message.format), np.float32)
+    _, scale, offset = struct.unpack_from("<iff", message.data)
     if dtype == "f4":  # stored as quantised inverse depth
         return np.divide(scale, values - offset, out=np.zeros_like(values), where=values > 0)
     return values * np.float32(unit)

@@ -1,6 +1,5 @@
 """A live robot behind its guard."""
 
-import time
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from embodied.spec import InputError, Interface
-from real_robot.guard import Cleared, Guard, Halt
+from real_robot.guard import Cleared, Guard, Halt, Overload
 from real_robot.link import Feed, Link
 from real_robot.plans import robot_plan
 from real_robot.robot_map import RobotMap
@@ -72,17 +71,23 @@ class Robot(Sensors):
         self.link.order(self._order)
         self.guard.restart(self.read())
 
-    def hold(self, reason: str) -> None:
-        if not self.held:
-            self.held, self._moving = reason, False
-            self.link.order(self._order | {"hold": reason, "latch": self._measured()})
+    def hold(self, reason: str, ease: bool = False) -> None:
+        """With `ease`, the target goes back to where the arm is, which lets go of a contact."""
+        if self.held:
+            return
+        self.held, self._moving, order = reason, False, self._order | {"hold": reason}
+        gaps = np.abs(self.reading.coordinates - self.guard.target)
+        if ease and (gaps <= 2 * self.guard.lead).all():
+            seconds = (gaps / self.guard.speed).max() + 1 / self.map.rate_hz
+            order["ease"] = [self._setpoint(self.reading.coordinates), seconds]
+        self._order = order
+        self.link.order(order)
 
     def rest(self) -> None:
         """Stop sending. Unlike a hold, this needs nobody to resume."""
         if self._moving:
             self._moving = False
-            still = None if self.map.command.kind == "twist" else self._setpoint(self.guard.target)
-            self.link.order(self._order | {"latch": still})
+            self.link.order(self._order)
 
     def sense(self, easing: bool = False) -> Reading:
         reading, status = self.read(), self.link.status()
@@ -102,15 +107,15 @@ class Robot(Sensors):
                     raise Halt(f"{name} was {shape}, and is now {reading.observation[name].shape}.")
             self.guard.check(reading, easing)
         except Halt as halt:
-            self.hold(str(halt))
+            self.hold(str(halt), ease=isinstance(halt, Overload))
             raise
+        if not self._moving:
+            self.guard.notice(reading)
         return reading
 
     def send(self, action: np.ndarray, pace: float = 1.0) -> Cleared:
         if self.held:
             raise Halt(self.held)
-        if not self._moving and self._moved_at_rest():
-            self.guard.restart(self.reading)
         try:
             cleared = self.guard.clear(action, self.reading, pace)
         except Halt as halt:
@@ -126,7 +131,7 @@ class Robot(Sensors):
         """Yields until that call of the plan has ended."""
         self.rest()
         self._calls += 1
-        self._order["call"] = [self._calls, name]
+        self._order["recover" if self.held else "call"] = [self._calls, name]
         self.link.order(self._order)
         while self.link.status()["answer"][0] != self._calls:
             yield
@@ -138,16 +143,6 @@ class Robot(Sensors):
     def close(self) -> None:
         self.hold("The toolkit has ended.")
         super().close()
-
-    def _moved_at_rest(self) -> bool:
-        return bool((np.abs(self.guard.target - self.reading.coordinates) > self.guard.lead).any())
-
-    def _measured(self) -> list[float] | None:
-        """Holding where the arm is, and not at its target, lets go of whatever it pushes on."""
-        place = self.reading.coordinates
-        fresh = min(feed.at for feed in self.feeds.values()) > time.monotonic() - self._stale
-        near = (np.abs(place - self.guard.target) <= 2 * self.guard.lead).all()
-        return self._setpoint(place) if fresh and near else None
 
     def _setpoint(self, coordinates: np.ndarray) -> list[float]:
         if self.map.command.kind != "pose":

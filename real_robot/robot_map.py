@@ -266,6 +266,8 @@ class RobotMap(Settings):
                 cartesian or limits.workspace
             ),
             "limits.workspace is for joint commands; low and high bound a pose": cartesian and box,
+            "the limits of rx, ry and rz allow half a turn, where their vector flips": cartesian
+            and math.hypot(*map(max, map(abs, limits.low[3:]), map(abs, limits.high[3:]))) > 3,
             "limits.workspace needs urdf": box and not self.urdf,
             "limits.force is missing, though wrench is sensed": self.wrench and not limits.force,
             "limits.force and limits.torque need wrench": not self.wrench

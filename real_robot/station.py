@@ -12,7 +12,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from embodied.spec import Actor
 from real_robot.chunks import Chunks
 from real_robot.guard import Halt
-from real_robot.homing import go_home, recover
+from real_robot.homing import go_home
 from real_robot.operators.operator import Operator
 from real_robot.pacing import Pacer
 from real_robot.records import Assignment, Ending, Records, Step
@@ -58,9 +58,11 @@ class Station:
                 worker.shutdown(cancel_futures=True)
 
     def _sense(self) -> None:
-        self.operator.poll()
+        alarm = self.operator.poll()
         if self.robot.held:
             self.robot.read()
+        elif alarm:
+            raise Halt(alarm)
         else:
             self.robot.sense(easing=self.phase == "free")
         for event in self.operator.persons_events if self.phase != "running" else ():
@@ -75,6 +77,7 @@ class Station:
         while not self._records.finished:
             if self._records.obstacle:
                 self._show("waiting", self._records.obstacle)
+                self._leader_follows()
                 yield
                 continue
             prompt = "Reset the scene. " + ("Enter starts." if seconds is None else "Stand clear.")
@@ -87,33 +90,45 @@ class Station:
         self.operator.hand_back()
         if self.operator.leader:
             self.operator.leader.release()
-        self._show("held", f"HELD. {self.robot.held} Press u to resume.")
-        yield
-        while not {"resume", "recover"} & {*self.operator.persons_events}:
+        reason = self.robot.held
+        while True:
+            self._show("held", f"HELD. {reason} Press u to resume.")
             yield
+            if "recover" in self.operator.persons_events:
+                self._show("held", "Recovering.")
+                reason = yield from self._recovery()
+            elif "resume" in self.operator.persons_events:
+                break
         self.robot.resume()
         self.operator.hand_back()
-        if "recover" in self.operator.events:
-            self._show("free", "Recovering.")
-            yield from recover(self.robot)
+
+    def _recovery(self) -> Generator[None, None, str]:
+        """The arm stays held, since its sensors may be silent until the calls are done."""
+        try:
+            for number in range(len(self.robot.map.recover)):
+                for _ in self.robot.call(f"recover {number}"):
+                    yield
+                    if "stop" in self.operator.events:
+                        return "The recovery was interrupted."
+        except Halt as halt:
+            return str(halt)
+        return "The recovery is done."
 
     def _paused(self, phase: str, prompt: str, seconds: float | None = None) -> Iterator[None]:
         """Until a start. A person may move the arm meanwhile, which stops the countdown."""
-        began = time.monotonic()
+        began, operator = time.monotonic(), self.operator
         while True:
-            by_hand = self.operator.engaged and not self.operator.scripted
-            self._show(phase, prompt, "operator" if by_hand else "nobody")
+            self._show(phase, prompt, "operator" if operator.by_hand else "nobody")
             yield
-            if "start" in self.operator.events:
-                return
-            if self.operator.engaged and not self.operator.scripted:
-                began, action = time.monotonic(), self.operator.action()
+            if operator.by_hand and "start" not in operator.persons_events:
+                began, action = time.monotonic(), operator.action()
                 self.robot.send(self.robot.guard.still() if action is None else action)
-            elif seconds is not None and time.monotonic() - began >= seconds:
+                continue
+            self.robot.rest()
+            self._leader_follows()
+            due = seconds is not None and time.monotonic() - began >= seconds
+            if due or "start" in operator.persons_events:
                 return
-            else:
-                self.robot.rest()
-                self._leader_follows()
 
     def _homing(self, after_episode: bool) -> Iterator[None]:
         self._show("homing", "Going home.", "reset")
@@ -121,8 +136,9 @@ class Station:
         yield
         for _ in go_home(self.robot, after_episode):
             self._leader_follows()
+            before = self.operator.by_hand  # a button may still be down from the episode
             yield
-            if "toggle" in self.operator.events:
+            if self.operator.by_hand and not before:
                 raise Halt("The way home was interrupted.")
         self._records.settle()
 
@@ -155,7 +171,7 @@ class Station:
                 self._leader_follows()
             else:
                 asked, actor = (
-                    operator.action(),
+                    operator.action(invited=not pilot and robot.map.reset.seconds is None),
                     Actor.SCRIPT if operator.scripted else Actor.PERSON,
                 )
                 helped = chunks is not None

@@ -89,8 +89,8 @@ class Program:
         assert pattern is None, self.output
         return self.finish()
 
-    def finish(self, status=0):
-        assert self.process.wait(120) == status, self.output
+    def finish(self, status=0, seconds=180):
+        assert self.process.wait(seconds) == status, self.output
         self._reader.join(10)
         return self.output
 

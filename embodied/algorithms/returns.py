@@ -24,12 +24,13 @@ def window_returns(
     return gathered / kept[steps], weight * kept[later] / kept[steps], later
 
 
-def kept_after_takeovers(by_operator: np.ndarray, cost: float) -> np.ndarray:
+def kept_after_takeovers(by_operator: np.ndarray, cost: float, held: bool = False) -> np.ndarray:
     """(T + 1,). Each takeover counts as that chance of failure, for the steps before it.
 
-    Otherwise a policy's mistake would be paid for the operator's rescue.
+    Otherwise a policy's mistake would be paid for the operator's rescue. So does an end at
+    which the robot was `held`.
     """
-    takeovers = np.pad(by_operator[1:] & ~by_operator[:-1], 1).cumsum()
+    takeovers = np.append(0, np.append(by_operator[1:], held) & ~by_operator).cumsum()
     return (1 - cost) ** takeovers.clip(max=100)
 
 

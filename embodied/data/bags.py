@@ -24,6 +24,7 @@ from real_robot.senses import Reading, Sense, grip_of, orientation_of, reading_o
 SUFFIXES = (".bag", ".db3", ".mcap")
 MAX_GAP = 0.5  # s without a sensor's message, at which an episode is cut
 MAX_CLOCK_GAP = 5.0  # s between two topics' clocks
+TWIST_TIMEOUT = 0.1  # s
 _COMMAND, _GRIP_COMMAND = "command", "grip command"
 _ERRORS = (rosbag1.ReaderError, rosbag2.ReaderError, apsw.Error, SerdeError, OSError, EOFError)
 
@@ -73,6 +74,9 @@ class _Track:
         if usable and (np.diff(self.times) < -MAX_GAP).any():
             raise InputError(f"In {bag.path}, the stamps on {sense.topic} jump backwards.")
         self.times = np.maximum.accumulate(self.times)
+
+    def ages(self, ticks: np.ndarray) -> np.ndarray:
+        return ticks - self.times[self.times.searchsorted(ticks, "right") - 1]
 
     def at(self, ticks: np.ndarray) -> Iterator[np.ndarray | None]:
         """The latest value at each tick, as a live robot would have had it."""
@@ -144,9 +148,13 @@ def episodes_of(path: Path, robot: RobotMap) -> Iterator[Imported]:
 
     period, parts = 1 / robot.rate_hz, tracks.values()
     ticks = np.arange(max(t.times[0] for t in parts), min(t.times[-1] for t in parts), period)
-    ages = np.max([ticks - t.times[t.times.searchsorted(ticks, "right") - 1] for t in parts], 0)
+    ages = np.max([track.ages(ticks) for track in parts], 0)
     # An action is the last command before the next observation.
     columns = [t.at(ticks) for t in parts] + [t.at(ticks + period) for t in commands.values()]
+    if robot.command.kind == "twist" and _COMMAND in commands:  # its controller times out
+        expired = commands[_COMMAND].ages(ticks + period) > period + TWIST_TIMEOUT
+        twists = zip(columns[len(tracks)], expired, strict=True)
+        columns[len(tracks)] = (np.zeros(6) if old else twist for twist, old in twists)
     rows = zip(ages, zip(*columns, strict=True), strict=True)
     notes, found_any = _notes(robot, [*commands]), False
     for fresh, run in groupby(rows, lambda row: row[0] <= MAX_GAP):

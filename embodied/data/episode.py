@@ -69,13 +69,19 @@ class Episode:
     @property
     def helped(self) -> bool:
         """Whether an operator took over from a policy."""
-        return bool(self.by_operator.any() and not self.by_operator.all())
+        # On a robot, an operator may be there before the policy's first step.
+        assigned = self.times is not None and self.policy_version is not None
+        return bool(self.by_operator.any() and (assigned or not self.by_operator.all()))
 
     def lessons(self, span: int) -> np.ndarray:
-        """The steps to imitate. With help, those from which the operator acted for `span` steps."""
+        """The steps to imitate. With help, those from which the operator acted for `span` steps,
+        unless that takeover ended in failure."""
         if not self.helped:
             return np.arange(len(self))
-        padded = np.pad(self.by_operator, (0, span - 1), constant_values=self.rewarded)
+        good = self.by_operator
+        if self.terminal and not self.rewarded:
+            good[np.flatnonzero(~good).max(initial=0) :] = False
+        padded = np.pad(good, (0, span - 1), constant_values=self.rewarded)
         return np.flatnonzero(np.lib.stride_tricks.sliding_window_view(padded, span).all(1))
 
     @property
@@ -123,7 +129,7 @@ def worth_imitating(episodes: Sequence[Episode]) -> list[Episode]:
     good = [
         e for e in whole if e.rewarded or e.helped or not (e.scored if any_success else e.judged)
     ]
-    return good or list(episodes)
+    return good or whole
 
 
 def success_is_reported(episodes: Sequence[Episode]) -> bool:

@@ -10,7 +10,7 @@ from torch import Tensor
 from embodied.algorithms.returns import kept_after_takeovers, window_returns
 from embodied.data.columns import Columns
 from embodied.data.contexts import observe
-from embodied.data.episode import Episode
+from embodied.data.episode import Episode, Outcome
 from embodied.data.objective import Objective
 from embodied.spec.observations import PRIVILEGED
 from policies.normalisation import windows
@@ -114,7 +114,9 @@ class Experience:
         padded = np.pad(episode.actions, ((0, execute), (0, 0)), "reflect", reflect_type="odd")
         actions = torch.from_numpy(windows(padded, execute, 0)[:steps]).to(context.device)
         by_operator = episode.by_operator[:steps]
-        kept = kept_after_takeovers(by_operator, self._takeover_cost)
+        kept = kept_after_takeovers(
+            by_operator, self._takeover_cost, episode.outcome is Outcome.FAULT
+        )
         returns = [
             window_returns(rewards[:steps], episode.terminal, span, self.discount, kept)
             for span in self._spans

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from queue import Empty, SimpleQueue
+from queue import Queue
 from typing import Protocol
 
 import numpy as np
@@ -35,7 +35,7 @@ _OUTCOMES: dict[Ending, Outcome] = {
 
 
 class Wishes(Protocol):
-    """Whoever decides which episodes are run. It is asked on the recorder's thread."""
+    """Whoever decides which episodes are run. It is asked on a thread of its own."""
 
     def next(self, catalogue: Catalogue) -> Assignment | str | None:
         """An episode, why there is none yet, or `None` if there will be no more."""
@@ -55,14 +55,15 @@ class Recorder:
     ) -> None:
         self._catalogue, self._folder, self._interface = catalogue, folder, interface
         self._task, self._wishes, self._say = task, wishes, say
-        self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self._jobs: Queue[Callable[[], None] | None] = Queue()
         self._begun = self._settled = 0  # episodes of this sitting
         self._offer: tuple[int, Assignment | str | None] = (-1, None)  # after how many, and what
         self._trouble: str | None = None
         self._failure: Exception | None = None
         self._last: int | None = None  # the number of this sitting's latest episode
-        self._writer = threading.Thread(target=self._work, daemon=True)
-        self._writer.start()
+        self._closed = threading.Event()
+        for work in (self._write_all, self._keep_asking):  # a learner may be slow to answer
+            threading.Thread(target=work, daemon=True).start()
 
     @property
     def finished(self) -> bool:
@@ -102,32 +103,35 @@ class Recorder:
 
     def close(self) -> None:
         """Waits until all is on disk."""
+        self._closed.set()
+        self._jobs.join()
         self._jobs.put(None)
-        self._writer.join()
         if self._failure:
             raise self._failure
 
-    def _work(self) -> None:
+    def _write_all(self) -> None:
+        for job in iter(self._jobs.get, None):
+            self._attempt(job)
+            self._jobs.task_done()
+
+    def _keep_asking(self) -> None:
+        while not self._closed.wait(POLL):
+            if self._settled == self._begun and not self._jobs.unfinished_tasks:
+                self._attempt(self._ask)
+
+    def _attempt(self, job: Callable[[], None]) -> None:
         try:
-            while True:
-                try:
-                    job = self._jobs.get(timeout=POLL)
-                except Empty:
-                    job = self._ask
-                if job is None:
-                    return
-                job()
-        except Exception as error:  # the control loop raises it, and so holds the arm
-            self._failure = error
+            job()
+        except Exception as error:  # the control loop raises it before the next episode
+            self._failure = self._failure or error
 
     def _ask(self) -> None:
-        if self._settled == self._begun:
-            self._offer = self._settled, self._shortage() or self._wishes.next(self._catalogue)
+        self._offer = self._settled, self._shortage() or self._wishes.next(self._catalogue)
 
     def _shortage(self) -> str | None:
         if self._folder is None:
             return None
-        shards = [entry.shard for entry in self._catalogue.entries[-10:] if entry.shard]
+        shards = [e.shard for e in self._catalogue.entries[-10:] if e.shard and e.shard.exists()]
         needed = 2 * max((shard.stat().st_size for shard in shards), default=0)
         free = shutil.disk_usage(self._folder).free
         return f"The disk is full: free {needed / 1e6:.0f} MB, to go on." if free < needed else None
@@ -172,8 +176,9 @@ class Recorder:
 
     def _write(self, episode: Episode, folder: Path) -> Path:
         number = len(self._catalogue.entries)
-        while (path := folder / f"episode-{number:06}{store.SUFFIX}").exists():
+        while any(folder.glob(f"episode-{number:06}.*")):  # a deleted one may have left its label
             number += 1
+        path = folder / f"episode-{number:06}{store.SUFFIX}"
         self._insist(partial(store.write_shard, path, self._interface, [episode]))
         return path
 

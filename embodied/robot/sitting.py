@@ -10,8 +10,6 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, NamedTuple
 
-from filelock import FileLock, Timeout
-
 from embodied import files
 from embodied.data import store
 from embodied.data.catalogue import Catalogue
@@ -29,8 +27,6 @@ from real_robot.records import Assignment
 from real_robot.robot import Robot
 from real_robot.robot_map import RobotMap, load_map
 from real_robot.station import Station
-
-_LOCK = ".lock"
 
 
 class Sitting(NamedTuple):
@@ -127,15 +123,9 @@ def _claimed(folder: Path | None) -> Iterator[Catalogue]:
     if folder is None:
         yield Catalogue(None)
         return
-    strangers = (p for p in folder.glob("*") if p.name != _LOCK and not files.is_draft(p))
-    if folder.is_file() or not (any(folder.glob(f"episode-*{store.SUFFIX}")) or not any(strangers)):
+    if not (files.is_free(folder) or any(folder.glob(f"episode-*{store.SUFFIX}"))):
         raise InputError(f"{folder} exists, and is not an earlier recording. Choose another --out.")
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        held = FileLock(folder / _LOCK).acquire(blocking=False)
-    except Timeout:
-        raise InputError(f"Another process is recording into {folder}.") from None
-    with held:
+    with files.locked(folder, "recording"):
         yield Catalogue(folder)
 
 
@@ -175,7 +165,7 @@ def _in_real_time() -> Iterator[None]:
     gc.freeze()  # a full collection of torch's objects takes several ticks
     interval = sys.getswitchinterval()
     sys.setswitchinterval(0.0005)  # the loop waits that long for each other thread
-    endings = (signal.SIGTERM, signal.SIGHUP)
+    endings = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
     handlers = [signal.signal(number, signal.default_int_handler) for number in endings]
     try:
         yield

@@ -23,8 +23,8 @@ from embodied.data.episode import Episode
 from embodied.monitor import Monitor
 from embodied.robot.budget import describe_budget
 from embodied.robot.pilots import pack
-from embodied.rollout.attended import Attendance
-from embodied.rollout.drivers import Deployed, Driver
+from embodied.rollout.collector import Batch
+from embodied.rollout.drivers import Deployed
 from embodied.seeds import Purpose
 from embodied.spec import InputError, Interface
 
@@ -79,15 +79,8 @@ class RobotSource:
         self._server.shutdown()
         self._server.server_close()
 
-    def order(
-        self,
-        name: str,
-        driver: Driver,
-        count: int,
-        purpose: Purpose = Purpose.TRAINING,
-        reuse: bool = True,
-        attendance: Attendance | None = None,
-    ) -> Callable[[], list[Episode]]:
+    def order(self, batch: Batch) -> Callable[[], list[Episode]]:
+        name, driver, count, purpose, _, attendance = batch
         assert isinstance(driver, Deployed)
         operator, classifier = attendance[:2] if attendance else (None, None)
         name = f"{name}-test" if purpose is Purpose.TEST else name

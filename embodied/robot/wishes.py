@@ -62,7 +62,12 @@ class Learner:
         version, received = order["version"], {*order["received"]}
         for entry in catalogue.entries:
             wanted = entry.version == version and entry.outcome is not Outcome.DISCARDED
-            if wanted and entry.shard and (identity := _identity(entry.shard)) not in received:
+            if (
+                wanted
+                and entry.shard
+                and entry.shard.exists()
+                and (identity := _identity(entry.shard)) not in received
+            ):
                 label = labels.read(entry.shard).get("0", "")
                 self._request(
                     "PUT", f"/episodes/{version}/{identity}/{label}", entry.shard.read_bytes()

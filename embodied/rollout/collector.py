@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -18,19 +18,20 @@ from embodied.spec.observations import SENSORS
 from sims.envs import Envs
 
 
+class Batch(NamedTuple):
+    name: str
+    driver: Driver
+    episodes: int
+    purpose: Purpose = Purpose.TRAINING
+    reuse: bool = True  # if it is stored already
+    attendance: Attendance | None = None
+
+
 class Source(Protocol):
     """A simulator's collector, or a robot's."""
 
-    def order(
-        self,
-        name: str,
-        driver: Driver,
-        count: int,
-        purpose: Purpose = Purpose.TRAINING,
-        reuse: bool = True,
-        attendance: Attendance | None = None,
-    ) -> Callable[[], list[Episode]]:
-        """Start a batch with the driver's present weights. The result waits for its episodes."""
+    def order(self, batch: Batch) -> Callable[[], list[Episode]]:
+        """Start it with the driver's present weights. The result waits for its episodes."""
 
     def recall(self, name: str, count: int) -> list[Episode]:
         """A batch that is known to be stored."""
@@ -49,15 +50,8 @@ class Collector:
         self.envs = envs
         self._seed, self._folder, self._on_progress = seed, folder, on_progress
 
-    def order(
-        self,
-        name: str,
-        driver: Driver,
-        count: int,
-        purpose: Purpose = Purpose.TRAINING,
-        reuse: bool = True,
-        attendance: Attendance | None = None,
-    ) -> Callable[[], list[Episode]]:
+    def order(self, batch: Batch) -> Callable[[], list[Episode]]:
+        name, driver, count, purpose, reuse, attendance = batch
         if attendance:
             rng = np.random.default_rng(derive(self._seed, name, "operator"))
             driver = Attended(driver, attendance, self.envs, count, rng)

@@ -12,7 +12,7 @@ from embodied.data.episode import Episode
 from embodied.inputs import adapted, core_count, environments
 from embodied.progress import OnProgress, progress_bar
 from embodied.rollout.attended import Attendance, typical_step
-from embodied.rollout.collector import Collector
+from embodied.rollout.collector import Batch, Collector
 from embodied.rollout.drivers import Deployed
 from embodied.rollout.teacher import Teacher
 from embodied.run_folder import config_around
@@ -38,7 +38,9 @@ class Bench(NamedTuple):
         assert self.policy is not None
         practice = Collector(self.collector.envs, seed).demonstrate(PRACTICE)
         how = Attendance(OperatorConfig(protocol=protocol), None, typical_step(practice))
-        return self.collector.order("corrections", Deployed(self.policy), count, attendance=how)()
+        return self.collector.order(
+            Batch("corrections", Deployed(self.policy), count, attendance=how)
+        )()
 
     def teacher(self, steps: int, seed: int) -> Teacher:
         """Trained in the same environment, with its cameras off."""

@@ -14,6 +14,7 @@ from embodied.data.episode import worth_imitating
 from embodied.data.experience import imitation_pairs
 from embodied.ope.gate import Verdict, judge
 from embodied.ope.world_model import WorldModel
+from embodied.rollout.collector import Batch
 from embodied.rollout.drivers import BestOfN
 from embodied.stages.session import Session, denoiser
 from policies.policy import Policy
@@ -72,7 +73,7 @@ def offline(session: Session, given: Policy) -> Policy:
         # The first round's rollouts are the trial that ended the stage before.
         if number > 1 and session.collector and config.episodes:
             driver = BestOfN(incumbent, critics, session.config.collection)
-            experience.add(session.order(key, driver, config.episodes)())
+            experience.add(session.order(Batch(key, driver, config.episodes))())
         session.fit_critics(key, critics, experience, config.critic_updates)
         session.train(f"{key}/model", config.gate.model_updates, partial(model.update, experience))
 

@@ -19,10 +19,7 @@ from embodied.data.objective import Objective
 from embodied.evaluation import Score
 from embodied.journal import Journal
 from embodied.monitor import Monitor
-from embodied.rollout.attended import Attendance
-from embodied.rollout.collector import Source
-from embodied.rollout.drivers import Driver
-from embodied.seeds import Purpose
+from embodied.rollout.collector import Batch, Source
 from policies.heads import DenoisingHead
 from policies.policy import Policy
 from policies.saving import save_policy
@@ -46,20 +43,11 @@ class Session:
     batches: list[tuple[str, int]] = field(default_factory=list)  # collected: name, episodes
     decisions: list[dict[str, Any]] = field(default_factory=list)  # of the gate
 
-    def order(
-        self,
-        key: str,
-        driver: Driver,
-        count: int,
-        purpose: Purpose = Purpose.TRAINING,
-        reuse: bool = True,
-        attendance: Attendance | None = None,
-    ) -> Callable[[], list[Episode]]:
+    def order(self, batch: Batch) -> Callable[[], list[Episode]]:
         """The result waits for the episodes, and adds all to the run's but those that diverged."""
         assert self.collector is not None
-        name = f"{self.name}-{key}"
-        arrive = self.collector.order(name, driver, count, purpose, reuse, attendance)
-        return lambda: self._receive(key, arrive())
+        arrive = self.collector.order(batch._replace(name=f"{self.name}-{batch.name}"))
+        return lambda: self._receive(batch.name, arrive())
 
     def _receive(self, key: str, episodes: list[Episode]) -> list[Episode]:
         name = f"{self.name}-{key}"

@@ -18,6 +18,7 @@ class Intent:
 
 class Input(ABC):
     scripted = False
+    has_stop = False  # then nothing moves while it is lost
 
     @abstractmethod
     def poll(self) -> Intent: ...

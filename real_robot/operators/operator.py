@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from embodied.spec import InputError
-from real_robot.guard import Halt
 from real_robot.link import Link
 from real_robot.operators.base import Input, Intent
 from real_robot.operators.keys import Keys
@@ -33,6 +32,7 @@ class Operator:
         self._intents: list[Intent] = []
         self._latched: Input | None = None  # the keyboard that took over, until it hands back
         self._steering: Input | None = None
+        self._jogging = False  # by keys, which then come before a leader
         self.events: list[str] = []
         self.persons_events: list[str] = []
         if device and device.joy:
@@ -55,13 +55,17 @@ class Operator:
         return self._steering is not None
 
     @property
+    def by_hand(self) -> bool:
+        return self.engaged and not self.scripted
+
+    @property
     def scripted(self) -> bool:
         return bool(
             self._steering.scripted if self._steering else self.leader and self.leader.scripted
         )
 
-    def poll(self) -> None:
-        """Once per tick. Raises `Halt` on the stop button, or if whoever steers is lost."""
+    def poll(self) -> str | None:
+        """Once per tick. Returns any reason to hold: the stop button, or a device that is lost."""
         self._intents = [source.poll() for source in self._inputs]
         self.events, self.persons_events = [], []
         steering, lost = None, None
@@ -70,21 +74,31 @@ class Operator:
             self.persons_events += [] if source.scripted else intent.events
             if "toggle" in intent.events:
                 self._latched = None if self._latched else source
+                self._jogging = False
             elif isinstance(source, Keys) and (intent.push.any() or "grip" in intent.events):
-                self._latched = source
+                self._latched, self._jogging = source, True
             steering = steering or (source if intent.takeover else None)
-            lost = lost or (intent.lost if source is self._steering else None)
+            lost = lost or (intent.lost if source is self._steering or source.has_stop else None)
         self._steering = self._latched or steering
-        if lost or "stop" in self.events:
-            raise Halt(lost or "The stop button was pressed.")
+        return "The stop button was pressed." if "stop" in self.events else lost
 
     def hand_back(self) -> None:
         self._latched = self._steering = None
+        self._jogging = False
 
-    def action(self) -> np.ndarray | None:
-        """`None` while a leader is being aligned."""
-        if self.leader and (self.scripted or not self.leader.scripted):
-            return self.leader.lead()
+    def action(self, invited: bool = False) -> np.ndarray | None:
+        """`None` while a leader waits, or is being aligned.
+
+        A person's leader goes limp only on a takeover, or if `invited` by their own start.
+        """
+        if self.leader and not self._jogging and (self.scripted or not self.leader.scripted):
+            if self.engaged or invited or self.scripted:
+                return self.leader.lead()
+            self.leader.follow()
+            self.leader.misaligned = "Take hold of the leader, and press t."
+            return None
+        if self.leader:
+            self.leader.follow()
         guard, robot = self._robot.guard, self._robot.map
         push = np.sum([intent.push for intent in self._intents], 0).clip(-1, 1)
         if guard.kinematics:

@@ -22,17 +22,24 @@ class Joy(Input):
         self._device, self.scripted, self._edges = device, device.scripted, Edges()
         self._feed = Feed(link, Sense(device.joy, self._read))
         self._feed.require(0)
+        self._edges(self._down(self._feed.message))
+        self.has_stop = "stop" in device.buttons
 
     def poll(self) -> Intent:
-        self._feed.update()
+        # A tap may begin and end between two ticks.
+        events = [event for sent in self._feed.news() for event in self._edges(self._down(sent))]
         if self._feed.age > SILENCE:
             return Intent(lost=self._feed.problem or f"Nothing comes on {self._feed.topic}.")
-        buttons, pressed = self._device.buttons, self._feed.message.buttons
+        push, down = self._feed.value, self._down(self._feed.message)
+        takeover = "takeover" in down if "takeover" in self._device.buttons else bool(push.any())
+        return Intent(takeover, push * takeover, events)
+
+    def _down(self, message: Any) -> set[str]:
         # A SpaceMouse lists a button only once it has been used.
-        down = {name for name, index in buttons.items() if pressed[index : index + 1].any()}
-        push = self._feed.value
-        takeover = "takeover" in down if "takeover" in buttons else bool(push.any())
-        return Intent(takeover, push * takeover, self._edges(down - {"takeover"}))
+        pressed = message.buttons.tolist()
+        return {
+            name for name, index in self._device.buttons.items() if any(pressed[index : index + 1])
+        }
 
     def _read(self, message: Any) -> np.ndarray:
         messages.require(message, "Joy")
@@ -53,16 +60,18 @@ class LerobotPad(Input):
             raise InputError(f"The teleoperator gives {', '.join(self._feed.value)}: no motion.")
 
     def poll(self) -> Intent:
-        self._feed.update()
+        events = [event for sent in self._feed.news() for event in self._edges(self._down(sent))]
         if self._feed.age > SILENCE:
             return Intent(lost="The gamepad does not answer.")
         values = self._feed.value
+        push = _shaped(np.array([values.get(f"delta_{axis}", 0) for axis in AXES], float))
+        return Intent(bool(values.get("is_intervention") or push.any()), push, events)
+
+    def _down(self, values: dict[str, float]) -> set[str]:
         down = {ours for theirs, ours in _LEROBOT_EVENTS.items() if values.get(theirs)}
         if values.get("terminate_episode") and not down:
             down.add("failure")
-        down |= {0: {"close"}, 2: {"open"}}.get(values.get("gripper"), set())
-        push = _shaped(np.array([values.get(f"delta_{axis}", 0) for axis in AXES], float))
-        return Intent(bool(values.get("is_intervention") or push.any()), push, self._edges(down))
+        return down | {0.0: {"close"}, 2.0: {"open"}}.get(values.get("gripper", 1.0), set())
 
     def close(self) -> None:
         self._link.close()

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 CAPACITY = 2**28  # bytes per message; only what is written takes memory
 COPIES = 4  # so that a message is not overwritten while it is read
+CELL, CELLS = 1024, 256  # small ones are kept longer, for buttons and topics with several writers
 _HEAD = struct.Struct("<QQdQ")  # the count stands at both ends, which shows a torn read
 
 PLAN, ORDERS, PULSE, STATUS = "plan", "orders", "pulse", "status"
@@ -36,8 +37,8 @@ class Slot:
     def write(self, content: bytes = b"") -> None:
         number, file = self._written + 1, self._file.fileno()
         head = _HEAD.pack(number, len(content), time.monotonic(), number)
-        for part, offset in ((head, 0), (content, _HEAD.size)):
-            os.pwrite(file, part, _place(number) + offset)
+        os.pwrite(file, content, _place(number, len(content))[0])
+        os.pwrite(file, head, _cell(number))
         os.pwrite(file, head, 0)
         self._written = number
 
@@ -54,11 +55,13 @@ class Slot:
     def recent(self, after: int) -> Iterator[Letter]:
         """The last few messages with a number higher than `after`, newest first."""
         newest = self._head()[0]
-        for number in range(newest, max(after, newest - COPIES + 1), -1):
-            found, size, at = self._head(_place(number))
-            content = os.pread(self._file.fileno(), size, _place(number) + _HEAD.size)
-            if found == self._head(_place(number))[0] == number:
-                yield Letter(number, at, content)
+        for number in range(newest, max(after, newest - CELLS + 1), -1):
+            found, size, at = self._head(_cell(number))
+            place, copies = _place(number, size)
+            content = os.pread(self._file.fileno(), size, place)
+            if found != number or self._head()[0] >= number + copies - 1:
+                return
+            yield Letter(number, at, content)
 
     def age(self) -> float:
         number, _, at = self._head()
@@ -79,5 +82,12 @@ def sensor_slots(folder: Path, topics: list[str]) -> dict[str, Slot]:
     return {topic: Slot(folder / f"sensor-{index}") for index, topic in enumerate(topics)}
 
 
-def _place(number: int) -> int:
-    return _HEAD.size + number % COPIES * CAPACITY
+def _cell(number: int) -> int:
+    return (1 + number % CELLS) * CELL
+
+
+def _place(number: int, size: int) -> tuple[int, int]:
+    """Of a message's content, and after how many more that place is used again."""
+    if size <= CELL - _HEAD.size:
+        return _cell(number) + _HEAD.size, CELLS
+    return (1 + CELLS) * CELL + number % COPIES * CAPACITY, COPIES

@@ -4,12 +4,14 @@ An order has a `token`, which only rises when a person resumes, and any of:
 
 - `move`: the setpoints at the start and at the end of one control period;
 - `grip` and `call`: each is carried out once, when it changes;
-- `hold`: a reason to hold, with the setpoint to `latch` if the toolkit knows a better one.
+- `hold`: a reason to hold, perhaps with a setpoint to `ease` back to, and the seconds for that;
+- `recover`: a call that is made although the arm is held.
 """
 
 from __future__ import annotations
 
 import json
+import math
 import threading
 import time
 from typing import Any
@@ -37,9 +39,9 @@ class Watchdog:
         self._order: dict[str, Any] = {}
         self._number, self._issued = 0, 0.0
         self._setpoint: list[float] | None = None  # the last one sent, while the arm moves
-        self._latched: list[list[float]] = []  # still to be sent
+        self._latched: list[list[float]] = []  # still to be sent, from the end
         self._done: dict[str, Any] = {}
-        self.token = 0
+        self.token = self._called = 0
         self.held: str | None = "Every start begins held."
         self.answer: list[Any] = [0, None]  # the number of the last call that ended, and its error
 
@@ -57,23 +59,30 @@ class Watchdog:
         if not self.held:
             reason = order.get("hold") or self._fault()
             if reason:
-                self.hold(reason, order.get("latch"))
+                self.hold(reason, order.get("ease"))
             else:
                 self._obey(order, new=letter is not None)
+        if letter and order.get("recover") and order["recover"][0] > self._called:
+            self._start(order["recover"])
         if self._latched:
             self._driver.move(self._latched.pop(), STOPPING_TIME)
         if self.held or not order.get("move"):
             self._driver.rest()
 
-    def hold(self, reason: str, latch: list[float] | None = None) -> None:
+    def hold(self, reason: str, ease: list[Any] | None = None) -> None:
         """The gripper is sent nothing, so it keeps its grip."""
         self.held = self.held or reason
-        self._stop(latch)
+        self._stop(ease)
 
-    def _stop(self, latch: list[float] | None) -> None:
-        if self._setpoint is not None:
-            still = [0.0] * len(self._setpoint) if self._kind == "twist" else latch
-            self._latched, self._setpoint = [still or self._setpoint] * HOLD_REPEATS, None
+    def _stop(self, ease: list[Any] | None = None) -> None:
+        last, self._setpoint = self._setpoint, None
+        if last is None:
+            return
+        way = [[0.0] * len(last) if self._kind == "twist" else last]
+        if ease and self._kind != "twist":
+            beats = math.ceil(ease[1] / self._plan["beat"]) or 1
+            way = [_between(last, ease[0], beat / beats) for beat in range(beats, 0, -1)]
+        self._latched = way[:1] * HOLD_REPEATS + way[1:]
 
     def _fault(self) -> str | None:
         plan, order = self._plan, self._order
@@ -93,19 +102,23 @@ class Watchdog:
         if order.get("move"):
             self._move(order["move"], new)
         else:
-            self._stop(order.get("latch"))
+            self._stop()
         grip, call = (order.get(k) if order.get(k) != self._done.get(k) else None for k in _ONCE)
         self._done = {key: order.get(key) for key in _ONCE}
         if grip:
             self._driver.grip(*grip)
         if call:
-            threading.Thread(target=self._call, args=call, daemon=True).start()
+            self._start(call)
+
+    def _start(self, call: list[Any]) -> None:
+        self._called = call[0]
+        threading.Thread(target=self._call, args=call, daemon=True).start()
 
     def _move(self, move: list[list[float]], new: bool) -> None:
         (start, end), period = move, self._plan["period"]
         # Most streaming controllers do not interpolate, and would jerk once per period.
         share = min((time.monotonic() - self._issued + self._plan["beat"]) / period, 1)
-        self._setpoint = [a + share * (b - a) for a, b in zip(start, end)]
+        self._setpoint = _between(start, end, share)
         self._latched = []
         if self._kind != "trajectory":
             self._driver.move(self._setpoint, 0)
@@ -118,3 +131,7 @@ class Watchdog:
             self.answer = [number, None]
         except Exception as error:  # whatever the middleware raises, the person must see it
             self.answer = [number, str(error)]
+
+
+def _between(start: list[float], end: list[float], share: float) -> list[float]:
+    return [(1 - share) * a + share * b for a, b in zip(start, end)]

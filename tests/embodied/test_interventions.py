@@ -28,7 +28,7 @@ from embodied.rewards.classifier import ClassifierLearner, SuccessClassifier
 from embodied.robot.onnx_pilot import OnnxPilot
 from embodied.robot.pilots import pack, unpack
 from embodied.rollout.attended import Attendance, typical_step
-from embodied.rollout.collector import Collector
+from embodied.rollout.collector import Batch, Collector
 from embodied.rollout.drivers import Deployed, Driver, Stochastic
 from embodied.spec import STATE, Actor
 from policies.config import Exploration, PolicyConfig
@@ -82,6 +82,10 @@ def test_only_corrections_are_imitated_and_help_is_scored_apart():
         [13, 14],
         [14, 15],
     ]
+    botched = made.episode(
+        np.arange(7), np.arange(6), Outcome.TERMINATED, actors=np.uint8([S, S, P, S, S, S])
+    )
+    assert botched.lessons(2).tolist() == [0]
     score = Score.of(episodes)
     assert (score.success_rate, score.with_help, score.operator_share) == (0.25, 0.5, 9 / 22)
 
@@ -111,7 +115,7 @@ def test_the_operator_rescues_a_policy_that_does_nothing(protocol):
         how = Attendance(
             OperatorConfig(protocol=protocol), None, typical_step(collector.demonstrate(8))
         )
-        episodes = collector.order("helped", Frozen(), 8, attendance=how)()
+        episodes = collector.order(Batch("helped", Frozen(), 8, attendance=how))()
     assert all(episode.helped for episode in episodes)
     if protocol == "rac":
         assert {episode.outcome for episode in episodes} == {Outcome.CORRECTED}

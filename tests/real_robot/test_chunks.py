@@ -85,4 +85,9 @@ def test_a_slot_gives_the_latest_and_never_grows(tmp_path):
         writer.write(str(number).encode() * 1000)
     assert [letter.content[:3] for letter in reader.recent(0)] == [b"999", b"998", b"997"]
     assert reader.read(after=1000) is None
-    assert (tmp_path / "slot").stat().st_blocks < 100
+    for number in range(1000):
+        writer.write_json(number)
+    assert [letter.content for letter in reader.recent(1900)] == [
+        b"%d" % n for n in range(999, 899, -1)
+    ]
+    assert (tmp_path / "slot").stat().st_blocks < 1000

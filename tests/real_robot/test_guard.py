@@ -134,6 +134,20 @@ def test_a_twist_slows_before_the_wall():
     assert 0.099 < place[0] <= 0.1
 
 
+def test_a_twist_keeps_its_direction_far_from_the_usual_orientation():
+    command = {"kind": "twist", "topic": "/t", "orientation": [0, 0, 0, 1]}
+    limits = {"low": [-1.7] * 6, "high": [1.7] * 6, "speed": 1}
+    guard = guard_at([0, 0, 0, 0, 0, 1.5], command=command, limits=limits, pose={"topic": "/p"})
+    twist = [0.1, 0, 0, 0.3, 1e-6, 0]
+    assert follow(guard, twist).action == pytest.approx(twist, abs=1e-6)
+
+
+def test_an_arm_that_was_guided_by_hand_does_not_snap_back():
+    guard = guard_at(HOME)
+    guard.notice(Reading({}, HOME + 0.1, None))
+    assert guard.still() == pytest.approx(HOME + 0.1)
+
+
 def test_what_is_not_finite_or_pushes_too_hard_halts():
     guard = guard_at(HOME, wrench="/w", limits=LIMITS | {"force": 10, "torque": 1})
     for action in (HOME * np.nan, HOME + np.inf, HOME[:5]):

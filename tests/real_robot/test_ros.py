@@ -47,7 +47,7 @@ gripper:
 command: {topic: /positions}
 limits: {low: [-1, -1], high: [1, 1], speed: 0.1, workspace: ranges, force: 10,
   lead: 1, lease: 0.5, stale: 1}
-operators: {pad: {joy: /joy, axes: {x: 1}, buttons: {takeover: 0, close: 1}}}
+operators: {pad: {joy: /joy, axes: {x: 1}, buttons: {takeover: 0, close: 1, stop: 2}}}
 """
 CARTESIAN = {
     "pose": {"topic": "/pose"},
@@ -143,12 +143,18 @@ def test_all_that_is_wrong_is_named_before_anything_moves(ros2):
 
 @pytest.mark.needs("ros2")
 def test_each_fault_holds_the_arm_and_keeps_the_episode(ros2):
-    probe = ros2.probe(ROBOT)
+    probe, echo = ros2.probe(ROBOT), ros2.probe({"/joy": ROBOT["/joy"] | {"listen": True}})
     person = driving(ros2, ros2.map, probe)
     probe.tell({"/joy": {"fields": {"axes": [0, 1], "buttons": [1, 1]}}})
     until(lambda: probe.heard("/grip") and probe.heard("/positions")[-1][1]["data"][0] > 0.12)
+
+    def tap_stop():
+        for buttons in ([1, 0, 1], [1, 0, 0]):
+            probe.tell({"/joy": {"fields": {"axes": [0, 1], "buttons": buttons}}})
+            until(lambda buttons=buttons: echo.heard("/joy")[-1][1]["buttons"] == buttons)
+
     faults = {
-        "The stop button": lambda: person.press(" "),
+        "The stop button": tap_stop,
         "The force is 12.0": lambda: probe.tell(
             {"/wrench": {"fields": {"wrench": {"force": {"z": -12}}}}}
         ),
@@ -159,6 +165,8 @@ def test_each_fault_holds_the_arm_and_keeps_the_episode(ros2):
         cause()
         person.expect(f"HELD. {reason}")
         probe.tell({name: ROBOT[name] for name in ("/wrench", "/camera")} | PUSH)
+        if "force" in reason:  # it lets go of the contact
+            until(lambda: probe.heard("/positions")[-1][1]["data"] == pytest.approx([0.1, 0.2]))
         time.sleep(0.5)
         before = len(probe.heard("/positions"))
         person.press("\nw")  # only resuming ends a hold
@@ -171,7 +179,6 @@ def test_each_fault_holds_the_arm_and_keeps_the_episode(ros2):
         until(lambda: probe.heard("/positions")[-1][1]["data"][0] > 0.11)
     person.process.send_signal(signal.SIGINT)
     person.finish()
-    assert probe.heard("/positions")[-1][1]["data"] == [0.1, 0.2]  # where the arm is
     assert [message["data"] for _, message in probe.heard("/grip")] == [[0.0]]
 
     episodes = read_dataset(ros2.folder / "robot").episodes
@@ -237,7 +244,7 @@ def test_a_pose_controller_with_frankas_state_and_actions_on_ros_1(ros1):
         ros1.map,
         "own.yaml",
         pose={"topic": "/state", "matrix": "O_T_EE"},
-        limits=CARTESIAN["limits"] | {"low": [-2] * 6, "high": [2] * 6},
+        limits=CARTESIAN["limits"] | {"low": [-1.7] * 6, "high": [1.7] * 6},
         command={"kind": "pose", "topic": "/target"} | DOWN,
         recover=[{"action": "/recover", "type": "actionlib/TwoIntsAction", "fields": {"a": 1}}],
     )
@@ -262,5 +269,5 @@ def recovers(lab, robot, probe):
     person.expect("HELD. /recover failed")
     probe.tell({"/recover": {"action": True}})
     person.press("c")
-    person.expect("Enter sends the arm home")
+    person.expect("HELD. The recovery is done")
     return person

@@ -6,6 +6,7 @@ from functools import partial
 
 from embodied.algorithms.ppo import OnPolicyPpo
 from embodied.data.episode import Episode
+from embodied.rollout.collector import Batch
 from embodied.rollout.drivers import Stochastic
 from embodied.stages.imitate import see_anew
 from embodied.stages.online.rounds import attendance
@@ -30,6 +31,8 @@ def ppo_rounds(session: Session, given: Policy) -> Iterator[Policy]:
         driver = Stochastic(policy, head, online.ppo.exploration)
         # Chains are not stored, so a round that was not learned from is collected again.
         learned = session.journal.steps_done(f"{key}/policy") > 0
-        episodes = session.order(key, driver, online.episodes, reuse=learned, attendance=how)()
+        episodes = session.order(
+            Batch(key, driver, online.episodes, reuse=learned, attendance=how)
+        )()
         session.train(f"{key}/policy", 1, partial(learn, driver, episodes, number))
         yield policy

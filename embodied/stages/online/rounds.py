@@ -6,6 +6,7 @@ from functools import partial
 from embodied.data.episode import Episode, worth_imitating
 from embodied.rewards.classifier import ClassifierLearner, SuccessClassifier
 from embodied.rollout.attended import USUAL_RATE_HZ, Attendance, typical_step
+from embodied.rollout.collector import Batch
 from embodied.rollout.drivers import Driver
 from embodied.stages.session import Session
 from policies.policy import Policy
@@ -34,7 +35,7 @@ def rounds(
     config, how = session.config.online, attendance(session, policy)
 
     def order(number: int) -> Callable[[], list[Episode]]:
-        return session.order(f"{number:03}", driver(), config.episodes, attendance=how)
+        return session.order(Batch(f"{number:03}", driver(), config.episodes, attendance=how))
 
     ahead = None
     for number in range(1, config.rounds + 1):
