@@ -25,7 +25,7 @@ from real_robot.robot_map import load_map
 
 app = typer.Typer()
 
-SECONDS = 10  # of each measurement of the delay
+SECONDS = 4  # of each measurement of the delay
 IMAGE = {"height": 480, "width": 640, "step": 1920, "encoding": "rgb8"}
 SENSORS = {
     "/joint_states": {
@@ -70,25 +70,23 @@ def delay() -> None:
     """From just before a message is published until it is an array in the toolkit."""
     row("Topic", "A bare subscriber, ms", "Through the relay, ms")
     for topic, name in (("/joint_states", "joints"), ("/camera", "observation.images.front")):
-        with bench({key: own | {"stamped": key == topic} for key, own in SENSORS.items()}) as (
-            lab,
-            robot,
-            _,
-        ):
-            bare = lab.probe(
-                {
-                    key: {"type": own["type"], "listen": True, "delay": True}
-                    for key, own in SENSORS.items()
-                }
-            )
-            time.sleep(SECONDS)
-            bare.stop()
-            ours = float(lab.start(sys.executable, __file__, "listen", robot, name).finish())
-        row(
-            topic,
-            f"{1e3 * statistics.median(late for _, late in bare.heard(topic)):.2f}",
-            f"{1e3 * ours:.2f}",
-        )
+        plan = {
+            "/joint_states": SENSORS["/joint_states"],
+            topic: SENSORS[topic] | {"stamped": True},
+        }
+        listening = {topic: {"type": SENSORS[topic]["type"], "listen": True, "delay": True}}
+        bare, ours = [], []
+        with bench(plan) as (lab, robot, _):
+            robot = robot if topic == "/camera" else edited(robot, "blind.yaml", cameras=None)
+            for _ in range(3):
+                subscriber = lab.probe(listening)
+                time.sleep(SECONDS)
+                subscriber.stop()
+                bare.append(statistics.median(late for _, late in subscriber.heard(topic)))
+                ours.append(
+                    float(lab.start(sys.executable, __file__, "listen", robot, name).finish())
+                )
+        row(topic, *(", ".join(f"{1e3 * late:.2f}" for late in runs) for runs in (bare, ours)))
 
 
 @app.command(hidden=True)
@@ -98,7 +96,7 @@ def listen(robot: str, name: str) -> None:
         while time.monotonic() < end:
             if feed.update():
                 delays.append(time.monotonic() - messages.stamp(feed.message))
-            time.sleep(5e-5)
+            time.sleep(2e-4)
     print(statistics.median(delays))
 
 

@@ -184,6 +184,7 @@ class OperatorConfig(Settings):
 
     protocol: Literal["takeover", "rac"] = "takeover"  # under RaC, handing back ends the episode
     reaction: Weight = 0.3  # s, of the scripted one
+    vetoes: bool = False  # whether the scripted one marks a classifier's false successes
 
 
 class ClassifierConfig(Settings):
@@ -191,6 +192,7 @@ class ClassifierConfig(Settings):
     lag: Weight = 0.5  # s before a person's success key, which count as neither success nor not
     size: Annotated[int, Field(ge=8, le=2048, strict=True)] = 64  # of the images' longer side
     updates: Count = 1500
+    refit: CountOrZero = 200  # updates, after each round in which the operator marked an episode
     batch: Annotated[int, Field(ge=4, le=65_536, strict=True)] = 64
     rate: Rate = 2e-3
 

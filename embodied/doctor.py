@@ -89,6 +89,7 @@ PROBES = (
     _extra("maniskill", "ManiSkill", "sims.maniskill.envs", "mani-skill"),
     _extra("onnx", "ONNX export", "onnxscript, onnxruntime", "onnxruntime"),
     _extra("pusht", "push_t_human", "gym_pusht.envs", "gym-pusht"),
+    _extra("servos", "lerobot's arms and leaders", "rustypot", "rustypot"),
     _extra("warp", "the engine warp", "mujoco_warp", "mujoco-warp"),
 )
 

@@ -1,7 +1,10 @@
 """From depth cameras' pixels to a point cloud of a fixed size."""
 
 from collections.abc import Sequence
+from typing import Any
 
+import numba
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -17,3 +20,36 @@ def thin_out(points: Tensor, bounds: Bounds, count: int) -> Tensor:
     picked = torch.searchsorted(seen, ranks.int(), right=True).clamp_max(seen.shape[1] - 1)
     cloud = points.gather(2, picked[:, None].expand(-1, 3, -1)).mT
     return cloud.masked_fill(seen[:, -1:, None] == 0, torch.nan).contiguous()
+
+
+def from_depths(depths: Tensor, rays: Tensor, poses: Tensor, bounds: Bounds, count: int) -> Tensor:
+    """(n, pixels) depths along (n, 3, pixels) rays, from cameras at (n, 3, 4) -> `thin_out`."""
+    depths = depths.masked_fill(depths == 0, torch.inf)[:, None]
+    return thin_out(torch.addcmul(poses[..., 3:], poses[..., :3] @ rays, depths), bounds, count)
+
+
+@numba.njit(cache=True, nogil=True, fastmath={"contract"})
+def from_depths_on_cpu(depths: Any, rays: Any, poses: Any, box: Any, count: int) -> Any:
+    """The same in one pass, which is far faster there. Row i has the rays i % cameras."""
+    size = depths.shape[1]
+    clouds = np.full((len(depths), count, 3), np.nan, np.float32)
+    points, inside = np.empty((3, size), np.float32), np.empty(size, np.bool_)
+    kept = np.empty(size, np.int32)
+    for row, depth in enumerate(depths):
+        ray = rays[row % len(rays)]
+        for pixel in range(size):
+            inside[pixel] = depth[pixel] > 0
+        for axis in range(3):
+            (a, b, c, place), low, high = poses[row, axis], box[0, axis], box[1, axis]
+            for pixel in range(size):
+                along = a * ray[0, pixel] + b * ray[1, pixel] + c * ray[2, pixel]
+                value = points[axis, pixel] = place + along * depth[pixel]
+                inside[pixel] &= (value > low) & (value < high)
+        seen = 0
+        for pixel in range(size):
+            kept[seen] = pixel
+            seen += inside[pixel]
+        for slot in range(count if seen else 0):
+            for axis in range(3):
+                clouds[row, slot, axis] = points[axis, kept[seen * slot // count]]
+    return clouds

@@ -20,7 +20,7 @@ WITHOUT_TORCH = """
 import sys
 class Absent:
     def find_spec(name, *_):
-        if name in ("torch", "mujoco", "diffusers", "pyarrow", "zarr", "h5py", "av", "matplotlib"):
+        if name in ("torch", "mujoco", "pyarrow", "zarr", "h5py", "av", "huggingface_hub", "numba"):
             raise ModuleNotFoundError(name, name=name)
 sys.meta_path.insert(0, Absent)
 """

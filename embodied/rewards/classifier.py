@@ -20,11 +20,11 @@ from policies.policy import Policy
 from policies.sensors.fusion import Sensors
 
 MAX_NEGATIVES = 8192
-NEAR = 1.0  # s before a success; half of the negatives are drawn from there
+NEAR = 1.0  # s before an episode's end; half of the negatives are drawn from there
 
 
 class SuccessClassifier(nn.Module):
-    """It has encoders of its own, so that the reward stands still while the policy learns."""
+    """It has encoders of its own, since the policy's change as it learns."""
 
     def __init__(self, policy: Policy, config: ClassifierConfig) -> None:
         super().__init__()
@@ -62,9 +62,14 @@ class SuccessClassifier(nn.Module):
             return (self(self.prepare(seen)).sigmoid() > self.config.threshold).cpu().numpy()
 
 
+def is_marked(episode: Episode) -> bool:
+    """Whether a person or the task judged it, and not the classifier."""
+    return episode.judged and episode.recognised is None and not episode.interrupted
+
+
 class Examples(NamedTuple):
     prepared: dict[str, Tensor]
-    groups: list[Tensor]  # the rows of successes, of moments just before one, and of all others
+    groups: list[Tensor]  # the rows of successes, of moments just before an end, and of all others
 
 
 class ClassifierLearner(Learner):
@@ -73,8 +78,7 @@ class ClassifierLearner(Learner):
         self.optimiser = Optimiser(classifier, classifier.config.rate, weight_decay=0.05)
 
     def examples(self, episodes: Sequence[Episode], rate_hz: float) -> Examples:
-        """From episodes that a person or the task judged, and never from the classifier's own."""
-        judged = [e for e in episodes if e.judged and e.recognised is None and not e.interrupted]
+        judged = list(filter(is_marked, episodes))
         if not any(episode.succeeded for episode in judged):
             raise InputError("The classifier needs episodes that are marked as successes.")
         share = min(MAX_NEGATIVES / sum(map(len, judged)), 1)
@@ -89,7 +93,7 @@ class ClassifierLearner(Learner):
         prepared = {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
         return Examples(prepared, [rows for rows in groups if len(rows)])
 
-    def update(self, examples: Examples, step: int) -> dict[str, float]:
+    def update(self, examples: Examples, updates: int, step: int) -> dict[str, float]:
         config, (positives, *negatives) = self.classifier.config, examples.groups
         counts = [config.batch // 2] + [config.batch // 2 // len(negatives)] * len(negatives)
         draws = zip((positives, *negatives), counts, strict=True)
@@ -99,13 +103,13 @@ class ClassifierLearner(Learner):
         logits = self.classifier(batch)
         labels = (torch.arange(len(rows), device=logits.device) < counts[0]).float()
         loss = F.binary_cross_entropy_with_logits(logits, labels)
-        return {"classifier_loss": self.optimiser.step(loss, warm_cosine(step, config.updates))}
+        return {"classifier_loss": self.optimiser.step(loss, warm_cosine(step, updates))}
 
     def _kinds(self, episode: Episode, rate_hz: float) -> np.ndarray:
         """Per observation, its group, or -1 for none."""
         steps = np.arange(len(episode) + episode.has_last_observation)
         if not episode.succeeded:
-            return np.full(len(steps), 2)
+            return np.where(steps[-1] - steps <= NEAR * rate_hz, 1, 2)
         first = steps[-1] if episode.success_step is None else episode.success_step + 1
         # A person presses the key a moment after the success.
         scripted = episode.actors is not None and Actor.SCRIPT in episode.actors

@@ -82,10 +82,13 @@ class Attended(Driver):
             outcome = Outcome.TERMINATED
         elif outcome is Outcome.TIME_LIMIT and self._corrected[number]:
             outcome = Outcome.CORRECTED
+        recognised = bool(self._recognised[number])
+        vetoes = self._how.operator is not None and self._how.operator.vetoes
+        vetoed = vetoes and recognised and not episode.succeeded
         return replace(
             episode,
             outcome=outcome,
             actors=np.where(helped, Actor.SCRIPT, Actor.POLICY).astype(np.uint8),
             decisions=decided,
-            recognised=bool(self._recognised[number]) if self._how.classifier else None,
+            recognised=recognised if self._how.classifier and not vetoed else None,
         )

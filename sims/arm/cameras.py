@@ -11,7 +11,7 @@ from embodied.spec import InputError
 from embodied.spec.observations import DEPTHS, IMAGES, POINTS
 from sims.arm.engines.base import Engine, pixel_rays
 from sims.arm.options import ArmOptions
-from sims.clouds import Bounds, thin_out
+from sims.clouds import Bounds, from_depths, from_depths_on_cpu
 
 ABOVE_TABLE = 0.004  # m; lower points are left out of the cloud
 
@@ -52,13 +52,18 @@ class Cameras:
     def _cloud(self, ids: np.ndarray, depths: Tensor) -> Tensor:
         places = self._engine.read("cam_xpos", ids)[:, self._ids, :, None]
         axes = self._engine.read("cam_xmat", ids)[:, self._ids].unflatten(2, (3, 3))
-        depths = depths.flatten(2)[:, :, None]
-        points = torch.addcmul(
-            places, axes @ self._rays, depths.masked_fill(depths == 0, torch.inf)
-        )
-        clouds = thin_out(points.flatten(0, 1), self._bounds, self._options.points)
+        poses, depths = torch.cat([axes, places], 3).flatten(0, 1), depths.flatten(2).flatten(0, 1)
+        if self._engine.gives_tensors:
+            rays = self._rays.repeat(len(ids), 1, 1)
+            clouds = from_depths(depths, rays, poses, self._bounds, self._options.points)
+        else:
+            box, count = np.array(self._bounds, np.float32), self._options.points
+            found = from_depths_on_cpu(
+                depths.numpy(), self._rays.numpy(), poses.numpy(), box, count
+            )
+            clouds = torch.from_numpy(found)
         clouds = clouds.unflatten(0, (len(ids), -1))
-        # A camera that sees nothing repeats another's points.
-        seen = clouds[:, :, :1, :1].isfinite().int().argmax(1, keepdim=True)
-        spare = clouds.take_along_dim(seen, 1).nan_to_num(0.0)
-        return torch.where(clouds.isnan(), spare, clouds).flatten(1, 2)
+        if not (sees := clouds[:, :, :1, :1].isfinite()).all():  # it repeats another's points
+            spare = clouds.take_along_dim(sees.int().argmax(1, keepdim=True), 1).nan_to_num(0.0)
+            clouds = torch.where(sees, clouds, spare)
+        return clouds.flatten(1, 2)

@@ -16,7 +16,7 @@ from sims.arm.cameras import Cameras
 from sims.arm.engines import open_engine
 from sims.arm.operator import ScriptedOperator
 from sims.arm.options import ArmOptions
-from sims.arm.robot import JOINTS, MAX_OPENING, inverse_kinematics, wrap, yaw_of, z_axis_of
+from sims.arm.robot import JOINTS, MAX_OPENING, inverse_kinematics, wrap, yaw_of
 from sims.arm.starts import Starts
 from sims.arm.task import ArmTask, View
 from sims.task import Status, Task
@@ -52,6 +52,7 @@ class ArmSimulation(Task):
         self._starts = Starts(self.engine, task, self.bases, np.array(joints), options.randomise)
         self._goals = self._tensor(np.zeros((size, task.goal_size)))
         self._instructions = [""] * size
+        self._known: tuple[Any, Any] = None, None
 
         self.action_spec = _action_spec(boxes, prefixes, options.control)
         self._poses_name = PRIVILEGED if options.sensors else ENVIRONMENT_STATE
@@ -71,7 +72,7 @@ class ArmSimulation(Task):
             self._tensor(actions).unflatten(1, (len(self._grips), -1)).tensor_split([-1], 2)
         )
         if self._options.control == "hand":
-            hands = self._hands(ids)
+            hands = self._placed(ids)[0]
             move, turn = (wanted - hands).split([3, 1], 2)
             move = move * (MAX_TRAVEL / move.norm(dim=2, keepdim=True)).clamp_max(1)
             targets = hands + torch.cat([move, turn.clamp(-MAX_TURN, MAX_TURN)], 2)
@@ -115,7 +116,7 @@ class ArmSimulation(Task):
         return flat.clip(*self.action_spec.bounds()).astype(np.float32)
 
     def _states(self, ids: np.ndarray) -> dict[str, Tensor]:
-        hands, (poses, _) = self._hands(ids), self._poses(ids)
+        hands, poses, _ = self._placed(ids)
         joints = self.engine.read("qpos", ids)[:, self.joints]
         arms = [hands, joints[..., -1:] * (2 / MAX_OPENING)]
         if self._options.control == "joints" or self._options.joint_state:
@@ -126,29 +127,33 @@ class ArmSimulation(Task):
         return {STATE: torch.cat(arms, 2).flatten(1), self._poses_name: torch.cat(things, 1)}
 
     def status(self, ids: np.ndarray, diverged: np.ndarray) -> Status:
-        poses, upright = self._poses(ids)
+        hands, poses, upright = self._placed(ids)
         openings = 2 * self.engine.read("qpos", ids)[:, self.joints[:, -1]]
         named, tilts = (
             dict(zip(self.task.things, x.unbind(1), strict=True)) for x in (poses, upright)
         )
-        stages = self.task.stages(View(self._hands(ids), openings, named, self._goals[ids]))
+        stages = self.task.stages(View(hands, openings, named, self._goals[ids]))
         outside = (poses[..., :3] < self._reach[0]) | (poses[..., :3] > self._reach[1])
         failed = outside.flatten(1).any(1) | self.task.failed(tilts)
         *reached, lost = on_host(torch.stack([*stages, failed])) & ~diverged
         stage = (np.arange(1, len(reached) + 1)[:, None] * reached).max(0)
         return Status(stage, reached[-1], lost & ~reached[-1], diverged)
 
-    def _hands(self, ids: np.ndarray) -> Tensor:
-        places = self.engine.read("site_xpos", ids)[:, self._grips]
-        turns = self.engine.read("xquat", ids)[:, self._palms]
-        return torch.cat([places, yaw_of(turns)[..., None]], 2)
+    def _placed(self, ids: np.ndarray) -> tuple[Tensor, Tensor, Tensor]:
+        """The hands' poses, the things', and the cosine of each thing's tilt.
 
-    def _poses(self, ids: np.ndarray) -> tuple[Tensor, Tensor]:
-        """Of the things, with the cosine of each one's tilt."""
-        places = self.engine.read("xpos", ids)[:, self._things]
-        turns = self.engine.read("xquat", ids)[:, self._things]
-        yaw = wrap(yaw_of(turns), self._symmetries)
-        return torch.cat([places, yaw[..., None]], 2), z_axis_of(turns)[..., 2]
+        A step asks three times, and in a small batch that costs more than the physics.
+        """
+        if self._known[0] != (moment := (self.engine.changes, ids.tobytes())):
+            read, arms = self.engine.read, len(self._grips)
+            turns = read("xquat", ids)[:, self._palms + self._things]
+            yaws = yaw_of(turns)[..., None]
+            hands = torch.cat([read("site_xpos", ids)[:, self._grips], yaws[:, :arms]], 2)
+            turned = wrap(yaws[:, arms:], self._symmetries[:, None])
+            poses = torch.cat([read("xpos", ids)[:, self._things], turned], 2)
+            self._known = moment, (hands, poses, 1 - 2 * turns[:, arms:, 1:3].square().sum(2))
+        placed: tuple[Tensor, Tensor, Tensor] = self._known[1]
+        return placed
 
     def _tensor(self, values: Any) -> Tensor:
         return torch.as_tensor(np.asarray(values, np.float32), device=self.engine.device)

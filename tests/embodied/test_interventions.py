@@ -154,7 +154,7 @@ def test_a_classifier_recognises_unseen_successes_and_travels_with_its_policy(tm
     learner = ClassifierLearner(SuccessClassifier(policy, ClassifierConfig(size=32, updates=150)))
     examples = learner.examples(episodes[:20], rate_hz=10)
     for step in range(150):
-        learner.update(examples, step)
+        learner.update(examples, 150, step)
 
     _, recognises = unpack(pack(Deployed(policy), learner.classifier, Config(data=["x"])), "cpu")
     verdicts = []
@@ -213,7 +213,8 @@ def test_the_presets_run_and_corrections_are_collected(tmp_path):
         "online.episodes=2",
     ]
     brief += [
-        "online.classifier.updates=3",
+        "online.classifier={updates: 3, refit: 3, threshold: 1e-6}",
+        "online.operator.vetoes=true",
         "online.snapshots=1",
         "evaluation.episodes=2",
         "evaluation.videos=0",
@@ -229,7 +230,8 @@ def test_the_presets_run_and_corrections_are_collected(tmp_path):
         tmp_path / "ours",
     )
     curves = json.loads((tmp_path / "ours/summary.json").read_text())["stages"][1]["curves"]
-    assert all(share > 0 for _, share in curves["operator_share"])
+    assert len(curves["operator_share"]) == 2
+    assert len(curves["classifier_loss"]) == 3 * 3  # it sees success everywhere, and is vetoed
     assert policies.load(tmp_path / "ours/stages/online/rounds/001").config.head == "diffusion"
     embodied(
         "train",

@@ -8,7 +8,7 @@ from embodied.algorithms.iql import Critics
 from embodied.algorithms.residual import ResidualLearner, with_residual
 from embodied.rollout.drivers import BestOfN
 from embodied.stages.imitate import see_anew
-from embodied.stages.online.rounds import rounds
+from embodied.stages.online.rounds import Rounds
 from embodied.stages.session import Session
 from policies.heads import DenoisingHead
 from policies.policy import Policy
@@ -41,7 +41,7 @@ def off_policy_rounds(session: Session, given: Policy) -> Iterator[Policy]:
     if not fitted:
         session.fit_critics("000", critics, experience, session.config.offline.critic_updates)
     driver = partial(BestOfN, policy, critics, session.config.collection)
-    for number, episodes in rounds(session, policy, driver):
+    for number, episodes in Rounds(session, policy).each(driver):
         key = f"{number:03}"
         experience.add(episodes)
         session.fit_critics(key, critics, experience, config.critic_updates, config.recent)

@@ -6,17 +6,16 @@ from functools import partial
 
 from embodied.algorithms.ppo import OnPolicyPpo
 from embodied.data.episode import Episode
-from embodied.rollout.collector import Batch
 from embodied.rollout.drivers import Stochastic
 from embodied.stages.imitate import see_anew
-from embodied.stages.online.rounds import attendance
+from embodied.stages.online.rounds import Rounds
 from embodied.stages.session import Session, denoiser
 from policies.policy import Policy
 
 
 def ppo_rounds(session: Session, given: Policy) -> Iterator[Policy]:
     online, policy = session.config.online, deepcopy(see_anew(session, given))
-    head, sparse, how = denoiser(policy), session.objective.sparse, attendance(session, policy)
+    head, sparse, rounds = denoiser(policy), session.objective.sparse, Rounds(session, policy)
     learner = session.journal.track(
         "ppo", OnPolicyPpo(head, policy.critic_spec, online.ppo, sparse)
     )
@@ -31,8 +30,6 @@ def ppo_rounds(session: Session, given: Policy) -> Iterator[Policy]:
         driver = Stochastic(policy, head, online.ppo.exploration)
         # Chains are not stored, so a round that was not learned from is collected again.
         learned = session.journal.steps_done(f"{key}/policy") > 0
-        episodes = session.order(
-            Batch(key, driver, online.episodes, reuse=learned, attendance=how)
-        )()
+        episodes = rounds.order(number, driver, reuse=learned)()
         session.train(f"{key}/policy", 1, partial(learn, driver, episodes, number))
         yield policy

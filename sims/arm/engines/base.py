@@ -23,6 +23,7 @@ class Engine(ABC):
     model: mujoco.MjModel
     device: torch.device
     gives_tensors: bool  # as observations, in place of arrays
+    changes = 0  # rises with each reset and step
 
     @abstractmethod
     def reset(

@@ -29,6 +29,7 @@ class BatchEngine(Engine):
     def reset(
         self, ids: np.ndarray, state: Mapping[str, np.ndarray], variations: Mapping[str, np.ndarray]
     ) -> None:
+        self.changes += 1
         self.batch.reset(ids, stage=_STAGE.mjSTAGE_NONE.value)
         for name, values in state.items():
             self.batch.bind(name)[ids] = values
@@ -37,6 +38,7 @@ class BatchEngine(Engine):
         self.batch.forward(ids, _STAGE.mjSTAGE_POS.value)
 
     def step(self, ids: np.ndarray, controls: Tensor, substeps: int) -> np.ndarray:
+        self.changes += 1
         self._fields["ctrl"][ids] = controls.numpy()
         self.batch.step(ids, substeps)
         return has_diverged(self.batch, ids)

@@ -55,6 +55,7 @@ class WarpEngine(Engine):
     def reset(
         self, ids: np.ndarray, state: Mapping[str, np.ndarray], variations: Mapping[str, np.ndarray]
     ) -> None:
+        self.changes += 1
         resting = self._hold_others(ids)
         for name in ("qvel", "qacc_warmstart", "ctrl", "time", "overflow"):
             self._fields[name][ids] = 0
@@ -68,6 +69,7 @@ class WarpEngine(Engine):
         self._restore(*resting)
 
     def step(self, ids: np.ndarray, controls: Tensor, substeps: int) -> np.ndarray:
+        self.changes += 1
         resting = self._hold_others(ids)
         self._fields["ctrl"][ids] = controls
         with self._scope():

@@ -97,7 +97,7 @@ def test_rollouts_and_corrections_feed_offline_rl(lab):
 def test_a_learner_that_is_killed_goes_on_with_the_robots_episodes(lab):
     run, settings = (
         lab.folder / "online",
-        ["online.rounds=2", "online.episodes=1", "online.classifier.updates=3"],
+        ["online.rounds=2", "online.episodes=1", "online.classifier={updates: 3, refit: 3}"],
     )
     settings += ["online.method=off_policy", "offline.critic_updates=3", "online.reimitation=null"]
     settings += [
