@@ -36,7 +36,7 @@ SENSORS = {
 }
 OTHERS = {
     "/pose": {"type": "geometry_msgs/msg/PoseStamped", "fields": {}},
-    "/joy": {"type": "sensor_msgs/msg/Joy", "fields": {"axes": [1]}},
+    "/joy": {"type": "sensor_msgs/msg/Joy", "fields": {"axes": [0]}},
     "/positions": {"type": "std_msgs/msg/Float64MultiArray", "listen": True},
     "/twist": {"type": "geometry_msgs/msg/TwistStamped", "listen": True},
 }
@@ -62,7 +62,9 @@ MAP = {
 def bench(plan: dict) -> Iterator[tuple]:
     with tempfile.TemporaryDirectory() as folder, Lab(folder, 2) as lab:
         (robot := lab.folder / "robot.yaml").write_text(json.dumps(MAP))
-        yield lab, robot, lab.probe(plan)
+        if "/camera" in plan:  # its images would crowd out the joints of its own process
+            lab.probe({"/camera": plan["/camera"]})
+        yield lab, robot, lab.probe({key: own for key, own in plan.items() if key != "/camera"})
 
 
 @app.command()
@@ -124,6 +126,8 @@ def _held_after(lab: Lab, robot: Path, probe, topic: str, number: int) -> float:
         "collect", "--robot", robot, "--operator", "pad", "--out", out, "--port", 0
     )
     station.attend("Running", holds=1)
+    probe.tell({"/joy": {"fields": {"axes": [1]}}})
+    time.sleep(0.1)
     probe.lines.clear()
     time.sleep(random.uniform(0.3, 0.5))
     sent = time.monotonic()
@@ -131,6 +135,7 @@ def _held_after(lab: Lab, robot: Path, probe, topic: str, number: int) -> float:
     time.sleep(0.6)
     heard = [(at, message.get("data") or message["twist"]) for at, message in probe.heard(topic)]
     station.process.kill()
+    probe.tell({"/joy": OTHERS["/joy"]})
     assert topic == "/positions" or heard[-1][1]["linear"]["x"] == 0
     last = min(at for at, command in heard if command == heard[-1][1])
     assert last > sent - 0.04, "It was not moving."

@@ -1,4 +1,4 @@
-"""The simulated arm's ROS node. Like the relay, it runs under the user's ROS Python.
+"""A ROS node of the simulated arm. Like the relay, it runs under the user's ROS Python.
 
 It publishes what the simulator puts in its slots, a line of JSON and any bytes of `data`, and
 passes commands back.
@@ -47,11 +47,11 @@ READERS: dict[str, Callable[[Any], Any]] = {
 
 
 class Ros2:
-    def __init__(self) -> None:
+    def __init__(self, name: str) -> None:
         import rclpy
 
         rclpy.init(signal_handler_options=rclpy.signals.SignalHandlerOptions.NO)
-        self._node = rclpy.create_node("simulated_arm", start_parameter_services=False)
+        self._node = rclpy.create_node(name, start_parameter_services=False)
         self.spin = partial(rclpy.spin, self._node)
 
     def publisher(self, topic: str, kind: Any) -> Any:
@@ -71,10 +71,10 @@ class Ros2:
 
 
 class Ros1:
-    def __init__(self) -> None:
+    def __init__(self, name: str) -> None:
         import rospy
 
-        rospy.init_node("simulated_arm", argv=[], disable_signals=True)
+        rospy.init_node(name, argv=[], disable_signals=True)
         self._rospy, self.now, self.spin, self.blob = rospy, rospy.Time.now, rospy.spin, bytes
 
     def publisher(self, topic: str, kind: Any) -> Any:
@@ -87,20 +87,19 @@ class Ros1:
         self._rospy.Service(name, kind, lambda _: {"success": work()})
 
 
-def main(folder: Path) -> None:
-    plan = json.loads((folder / "plan").read_bytes())
-    ros = Ros1() if plan["version"] == 1 else Ros2()
-    slots = sensor_slots(folder, [*plan["out"], *plan["in"], plan["reset"]])
+def main(folder: Path, name: str) -> None:
+    plans = json.loads((folder / "plan").read_bytes())
+    ros = (Ros1 if plans["version"] == 1 else Ros2)(f"simulated_{name}")
+    plan, slots = plans[name], sensor_slots(folder, plans["topics"])
     kinds = {topic: load(kind) for topic, kind in plan["out"].items()}
     publishers = {topic: ros.publisher(topic, kind) for topic, kind in kinds.items()}
     for topic, kind in plan["in"].items():
         ros.subscribe(topic, load(kind), partial(_pass_on, slots[topic], READERS[kind]))
-    done = Slot(folder / "reset")
-    ros.offer(
-        plan["reset"], load("std_srvs/srv/Trigger"), partial(_reset, slots[plan["reset"]], done)
-    )
+    if "reset" in plan:
+        reset = partial(_reset, slots[plan["reset"]], Slot(folder / "reset"))
+        ros.offer(plan["reset"], load("std_srvs/srv/Trigger"), reset)
     threading.Thread(target=ros.spin, daemon=True).start()
-    done.write()
+    (folder / name).touch()
 
     sent = dict.fromkeys(kinds, 0)
     while os.read(0, 99):  # a byte for each step of the simulator
@@ -129,4 +128,4 @@ def _reset(request: Slot, done: Slot) -> bool:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), sys.argv[2])

@@ -55,34 +55,41 @@ def simulate(scene: Scene, out: Path) -> None:
         "/wrench": "geometry_msgs/msg/WrenchStamped",
         "/scripted/leader": _JOINT_STATE,
         "/scripted/joy": "sensor_msgs/msg/Joy",
-    } | {f"/{name}/image_raw": "sensor_msgs/msg/Image" for name in body.cameras}
+    }
     heard = {topic: COMMAND_TYPES[kind] for kind, topic in COMMANDS.items()}
     heard[GRIPPER] = COMMAND_TYPES["positions"]
-    plan = {"version": scene.version, "out": published, "in": heard, "reset": RESET}
+    # As on a real robot, cameras have their own processes: in Fast DDS's shared memory, a large
+    # image overwrites the small messages that its process has just sent.
+    nodes: dict[str, Any] = {"arm": {"out": published, "in": heard, "reset": RESET}}
+    for name in body.cameras:
+        nodes[f"{name}_camera"] = {"out": {f"/{name}/image_raw": "sensor_msgs/msg/Image"}, "in": {}}
+    topics = [RESET, *heard, *(topic for node in nodes.values() for topic in node["out"])]
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with ExitStack() as stack, suppress(KeyboardInterrupt):
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=MEMORY)))
-        (folder / "plan").write_text(json.dumps(plan))
+        (folder / "plan").write_text(
+            json.dumps({"version": scene.version, "topics": topics} | nodes)
+        )
         if scene.version == 1 and not _master_answers():
             stack.enter_context(_child(["roscore"], signal.SIGINT))
         program = [scene.python, str(Path(__file__).with_name("node.py")), str(folder)]
-        node, done = stack.enter_context(_child(program)), Slot(folder / "reset")
-        arm = _Arm(body, sensor_slots(folder, [*published, *heard, RESET]), done, scene)
+        running = {name: stack.enter_context(_child([*program, name])) for name in nodes}
+        arm = _Arm(body, sensor_slots(folder, topics), Slot(folder / "reset"), scene)
         pacer, announced = Pacer(STEP_HZ), False
-        assert node.stdin is not None
-        os.set_blocking(node.stdin.fileno(), False)
         for step in count():
-            if node.poll() is not None:
-                raise InputError(
-                    f"{scene.python} cannot run a ROS {scene.version} node. Set --python."
-                )
             for _ in range(1 + min(pacer.wait(), 10)):
                 arm.step()
-            arm.publish(step)
-            with suppress(BrokenPipeError):
-                node.stdin.write(b"!")
-            if not announced and done.read():
+            with_images = arm.publish(step)
+            for name, node in running.items():
+                if node.poll() is not None:
+                    raise InputError(
+                        f"{scene.python} cannot run ROS {scene.version}. Set --python."
+                    )
+                if node.stdin and (with_images or name == "arm"):
+                    with suppress(BrokenPipeError):
+                        node.stdin.write(b"!")
+            if not announced and all((folder / name).exists() for name in nodes):
                 print(
                     f"The simulated arm is up. Its map is {write_map(body, scene, out)}", flush=True
                 )
@@ -110,7 +117,8 @@ class _Arm:
             self._done.write()
         self._body.step()
 
-    def publish(self, step: int) -> None:
+    def publish(self, step: int) -> bool:
+        """Returns whether there are new images."""
         body = self._body
         if step % 2 == 0:  # in another order than the controller's, as real drivers do
             joints = dict(sorted(zip([*JOINTS, "finger"], body.joints.tolist(), strict=True)))
@@ -120,11 +128,12 @@ class _Arm:
             pose = {"position": _named(position), "orientation": _named(turn)}
             self._put("/pose", header={"frame_id": "world"}, pose=pose)
             self._put("/wrench", wrench={"force": _named(wrench[:3]), "torque": _named(wrench[3:])})
-        if step % (STEP_HZ // CAMERA_HZ) == 0:
+        if with_images := step % (STEP_HZ // CAMERA_HZ) == 0:
             for name, pixels in zip(body.cameras, body.pictures(DRAWN_SIDE), strict=True):
                 self._put_image(f"/{name}/image_raw", pixels)
         if step % (STEP_HZ // RATE_HZ) == 0:
             self._operate()
+        return with_images
 
     def _new_operator(self) -> None:
         self._operator = self._body.simulation.operator(1, self._rng)
@@ -180,6 +189,8 @@ def _child(command: list[str], ending: int = signal.SIGKILL) -> Iterator[subproc
     options: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "bufsize": 0}
     with subprocess.Popen(command, start_new_session=True, **options) as process:
         try:
+            assert process.stdin is not None
+            os.set_blocking(process.stdin.fileno(), False)
             yield process
         finally:
             process.send_signal(ending)
