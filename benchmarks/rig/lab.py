@@ -121,11 +121,14 @@ class Lab(AbstractContextManager):
         }
         if version:
             own = ["--user", "--map-root-user"] * (os.geteuid() != 0)
-            setup = "PATH=$PATH:/sbin; ip link set lo up && echo up && exec cat"
-            holder = self.start("unshare", *own, "--net", "sh", "-c", setup)
+            # Fast DDS names its shared memory by port, so two labs must not share that either.
+            setup = "PATH=$PATH:/sbin; ip link set lo up && mount -t tmpfs tmpfs /dev/shm"
+            setup += " && echo up && exec cat"
+            holder = self.start("unshare", *own, "--net", "--mount", "sh", "-c", setup)
             holder.expect("^up")
             entering = ["--user", "--preserve-credentials"] * bool(own)
-            self.prefix = ["nsenter", "--target", holder.process.pid, *entering, "--net"]
+            self.prefix = ["nsenter", "--target", holder.process.pid, *entering, "--net", "--mount"]
+            self.prefix.append(f"--wd={Path.cwd()}")
 
     def __exit__(self, *_):
         self.stop_after(0)

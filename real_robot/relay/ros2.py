@@ -20,6 +20,7 @@ from .ros import Ros, check_reply, instead, load
 from .slots import Slot
 
 SUCCEEDED = 4  # of action_msgs/GoalStatus
+_LARGE = ("Image", "PointCloud2")
 _FOLDERS = {"topic": "msg", "service": "srv", "action": "action"}
 
 
@@ -47,13 +48,14 @@ class Ros2(Ros):
     def _listen(self, topic: str) -> None:
         writers = self._node.get_publishers_info_by_topic(topic)
         if writers and topic not in self._types:
-            # A reliable reader never hears a best-effort writer; a best-effort one loses images.
-            reliable = ReliabilityPolicy.RELIABLE
-            trusty = all(writer.qos_profile.reliability == reliable for writer in writers)
+            # A reliable reader never hears a best-effort writer, and waits for each lost message
+            # while newer ones are there. But a best-effort one loses many large messages.
+            name, policy = writers[0].topic_type, ReliabilityPolicy
+            offered = all(writer.qos_profile.reliability == policy.RELIABLE for writer in writers)
+            reliable = offered and name.endswith(_LARGE)
             qos = QoSProfile(
-                depth=1, reliability=reliable if trusty else ReliabilityPolicy.BEST_EFFORT
+                depth=1, reliability=policy.RELIABLE if reliable else policy.BEST_EFFORT
             )
-            name = writers[0].topic_type
             self._node.create_subscription(
                 load(name), topic, self._sensors[topic].write, qos, raw=True
             )

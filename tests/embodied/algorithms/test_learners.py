@@ -26,7 +26,7 @@ def test_the_ppo_ratio_is_one_before_the_first_update(head):
         policy = made.policy(collector.demonstrate(3), head=head, history=2, horizon=6, execute=4)
         driver = Stochastic(policy, policy.head, config.exploration)
         episodes = collector.collect("rollouts", driver, 5)
-    decisions = driver.decisions(episodes, [np.arange(10.0)] * 5, 0.9)
+    decisions = driver.decisions(episodes, [np.arange(10.0)] * 5, CriticConfig(discount=0.9))
     learner = OnPolicyPpo(policy.head, policy.encoder.spec, config, sparse=False)
     samples, _ = learner.advantages(decisions)
     assert samples.executed.tolist() == [8, 8, 4] * 5  # the time limit cuts the last chunk
