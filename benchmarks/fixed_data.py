@@ -3,8 +3,6 @@
 import typer
 from common import RUNS, embodied, imitation, row, success, train
 
-from embodied.data.store import SUFFIX
-
 
 def main(seed: list[int] | None = None) -> None:
     row("Seed", "Imitation of the demonstrations", "imitate", "offline", "distill", "Time")
@@ -25,7 +23,7 @@ def main(seed: list[int] | None = None) -> None:
                 "--out",
                 rollouts,
             )
-        demonstrations = source / "episodes" / f"demonstrations{SUFFIX}"
+        (demonstrations,) = source.glob("episodes/demonstrations-*")
         run = train(name, "--data", demonstrations, "--data", rollouts, "--seed", number)
         rates = [
             success(RUNS / name / "stages" / s["name"] / "policy", number) for s in run["stages"]

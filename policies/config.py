@@ -64,7 +64,7 @@ class PolicyConfig(Settings):
     gripper: NonNegativeInt | None = None  # the action entry that a gaussian head switches
     # Standard deviations at which a state's entry saturates. One that barely moves in the
     # demonstrations, such as a cube's tilt, would else drown out all others once it does.
-    clip: Annotated[float, Field(ge=1, strict=True)] | None = 5.0
+    clip: Annotated[float, Field(ge=1, strict=True)] | None = 10.0
     denoiser: Literal["mlp", "unet", "transformer"] = "mlp"
     width: Width = 256
     depth: int = Field(default=4, ge=1, le=32, strict=True)

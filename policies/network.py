@@ -73,17 +73,23 @@ class Network(nn.Module):
         return self
 
     def forward(self, context: Tensor, *inputs: Tensor) -> Tensor:
-        dtype = _HIDDEN_DTYPE.get()
         if context.shape[1] != self._size:
             context = context[:, self._start : self._start + self._size]
-        gates = F.pad(context[:, : self.harmonics], (1, 0), value=1.0)[:, :, None]
-        x = self.first((gates * torch.cat([context, *inputs], 1)[:, None]).flatten(1)).to(dtype)
+        x = torch.cat([context, *inputs], 1)
+        if not self.harmonics:
+            return self._layers(x)
+        gates = F.pad(context[:, : self.harmonics], (1, 0), value=1.0).unsqueeze(2)
+        x = self._layers((gates * x.unsqueeze(1)).flatten(1))
+        return (gates * x.unflatten(1, (1 + self.harmonics, -1))).sum(1)
+
+    def _layers(self, x: Tensor) -> Tensor:
+        dtype = _HIDDEN_DTYPE.get()
+        x = self.first(x).to(dtype)
         for layer in cast(Iterable[nn.Linear], self.hidden):
             x = F.linear(_activate(x), layer.weight.to(dtype), layer.bias.to(dtype))
-        x = self.last(_activate(x).float())
-        return (gates * x.unflatten(1, (1 + self.harmonics, -1))).sum(1)
+        return self.last(_activate(x).float())
 
 
 def _activate(x: Tensor) -> Tensor:
     # Normalising bounds the output far from the data, where a critic would be exploited.
-    return F.relu(F.layer_norm(x, x.shape[-1:]))
+    return torch.layer_norm(x, x.shape[-1:]).relu()

@@ -42,13 +42,13 @@ class Link:
         self._state: dict[str, Any] = {}
         self._heard = 0
         self._decoders: dict[str, Callable[[bytes], Any]] = {}
-        self._ros = {"ros1": 1, "ros2": 2}.get(plan["driver"])
+        self._ros, self._python = plan.get("ros"), python or sys.executable
         self._closed = threading.Event()
         self._beating = threading.Thread(target=self._beat, args=[plan["lease"] / 8], daemon=True)
         try:
             # In a session of its own, so that Ctrl-C and a closed terminal leave it to hold.
             self.process = subprocess.Popen(
-                [python or sys.executable, "-c", _LAUNCH, Path(__file__).parent, self._folder],
+                [self._python, "-c", _LAUNCH, Path(__file__).parent, self._folder],
                 stdin=subprocess.PIPE,
                 stdout=sys.__stderr__,
                 bufsize=0,
@@ -117,8 +117,10 @@ class Link:
         if not self.status():
             raise InputError("The relay did not start. Its own output above says why.")
         if refusal := self.status().get("refusal"):
-            fix = "Source ROS, or set ros.python." if self._ros else install_hint("servos")
-            raise InputError(refusal + f". {fix}" * ("cannot be the relay" in refusal))
+            if self.status()["unimportable"]:
+                fix = "Source ROS, or set ros.python." if self._ros else install_hint("servos")
+                refusal = f"{self._python} cannot be the relay: {refusal}. {fix}"
+            raise InputError(refusal)
 
 
 class Feed:

@@ -34,6 +34,7 @@ def robot_plan(
     endpoints |= {key: call.endpoint() for key, call in calls.items()}
     return plan | {
         "driver": f"ros{robot.ros.version}",
+        "ros": robot.ros.version,
         "endpoints": endpoints if commands else {},
         "frame": robot.command.frame,
         "sim_time": robot.ros.sim_time,

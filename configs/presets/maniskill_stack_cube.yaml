@@ -5,6 +5,8 @@ env:
   max_steps: 100  # its own 50 are too few for a careful demonstration
   options: {control_mode: pd_ee_delta_pose, reward_mode: sparse}
 demonstrations: 50
+policy:
+  clip: 5.0
 imitate:
   updates: 12000
 critics:

@@ -13,14 +13,15 @@ offline:
   iterations: 1
   improvement: {climb: 0.03}
 online:
-  rounds: 32
+  rounds: 25
   off_policy:
     critic_updates: 1000
     improvement: {climb: 0.02}
     residual: {reach: 0.25}
 distill:
-  lessons: 48
+  lessons: 40
   width: 384
   depth: 4
 evaluation:
+  interim: 256
   trial: 256

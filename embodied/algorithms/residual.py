@@ -28,6 +28,9 @@ class ResidualLearner(Learner):
         self.residual = policy.refiner
         self.optimiser = Optimiser(self.residual, config.rate)
 
+    def forget(self) -> None:
+        self.residual.network.start_at(0)
+
     def iterate(self, contexts: Tensor, critics: Critics, pace: float = 1.0) -> dict[str, float]:
         config, head = self._config, self._head
         chunks = in_blocks(head, contexts, head.noise(contexts))[:, : head.executed]

@@ -24,6 +24,16 @@ def window_returns(
     return gathered / kept[steps], weight * kept[later] / kept[steps], later
 
 
+def decision_returns(
+    rewards: np.ndarray, terminal: bool, starts: np.ndarray, discount: float, kept: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The first two of `window_returns`, from each step in `starts` to the next, or to the end."""
+    paid, weights, _ = window_returns(rewards, terminal, 1, discount, kept)
+    spans = list(zip(np.split(paid, starts)[1:], np.split(weights, starts)[1:], strict=True))
+    gathered = [reward @ np.append(1, weight[:-1]).cumprod() for reward, weight in spans]
+    return np.array(gathered), np.array([weight.prod() for _, weight in spans])
+
+
 def kept_after_takeovers(by_operator: np.ndarray, cost: float, held: bool = False) -> np.ndarray:
     """(T + 1,). Each takeover counts as that chance of failure, for the steps before it.
 

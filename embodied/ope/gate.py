@@ -86,8 +86,9 @@ def judge(
     config: GateConfig,
 ) -> Judgement:
     scores, strays = [], []
+    gpus = [incumbent.device] if incumbent.device.type == "cuda" else []
     for policy in (incumbent, candidate):
-        with torch.random.fork_rng(devices=[]):  # both meet the same noise
+        with torch.random.fork_rng(gpus):  # both meet the same noise
             scores.append(model.imagine(policy, critics, experience))
             strays.append(stray(policy, experience))
     am_q, cautious = (Estimate.of(*pair) for pair in zip(*scores, strict=True))

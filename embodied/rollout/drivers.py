@@ -8,7 +8,7 @@ from torch import Tensor
 
 from embodied.algorithms.iql import Critics, best_of
 from embodied.algorithms.ppo import Decisions
-from embodied.algorithms.returns import kept_after_takeovers
+from embodied.algorithms.returns import decision_returns, kept_after_takeovers
 from embodied.config import CollectionConfig, CriticConfig
 from embodied.data.contexts import observe
 from embodied.data.episode import Episode
@@ -136,17 +136,13 @@ class Stochastic(_Exploring):
                 continue
             assert episode.decisions is not None
             starts = np.flatnonzero(episode.decisions)
-            bounds = np.append(starts, len(episode))
-            worth = config.discount ** np.arange(len(episode) + 1.0)
-            worth *= kept_after_takeovers(episode.by_operator, config.takeover_cost)
-            gathered = np.add.reduceat(reward * worth[:-1], starts) / worth[starts]
-            weight = worth[bounds[1:]] / worth[starts]
-            weight[-1] *= not episode.terminal
+            kept = kept_after_takeovers(episode.by_operator, config.takeover_cost)
+            returns = decision_returns(reward, episode.terminal, starts, config.discount, kept)
             executed = np.add.reduceat(~episode.by_operator, starts) * policy.interface.action.size
-            context = contexts[bounds]
+            context = contexts[np.append(starts, len(episode))]
             columns = (
                 torch.tensor(c, dtype=torch.float32, device=policy.device)
-                for c in (executed, gathered, weight)
+                for c in (executed, *returns)
             )
             joined.append(Decisions(context, Path(*path), *columns))
         return joined

@@ -24,7 +24,9 @@ def see_anew(session: Session, given: Policy) -> Policy:
     """The encoders have seen only the demonstrations, and there are many more successes by now."""
     config, own_sensors = session.config.online.reimitation, not given.blueprint.lerobot
     if config and given.sensors and own_sensors and isinstance(given.head, DenoisingHead):
-        return _imitated(session, given, config)
+        seeing = _imitated(session, given, config)
+        session.journal.reseed("seeing")  # a resumed run may have skipped every update
+        return seeing
     return given
 
 

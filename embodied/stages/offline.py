@@ -49,6 +49,7 @@ def offline(session: Session, given: Policy) -> Policy:
         refine(f"{key}/residual")
 
     def imitate(key: str) -> None:
+        session.journal.once(f"{key}/residual", residual.forget)  # the actions include it already
         pairs = imitation_pairs(candidate, worth_imitating(session.episodes))
         session.train(key, config.reimitation.updates, partial(imitation.update, *pairs))
 

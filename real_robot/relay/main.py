@@ -29,8 +29,7 @@ def main(folder: Path) -> None:
         driver = _open(plan, sensors)
         types = driver.connect()
     except (Refusal, ImportError) as error:
-        missing = f"{sys.executable} cannot be the relay: " * isinstance(error, ImportError)
-        status.write_json({"refusal": f"{missing}{error}"})
+        status.write_json({"refusal": str(error), "unimportable": isinstance(error, ImportError)})
     else:
         _serve(Watchdog(plan, driver, orders, pulse, sensors), driver, plan["beat"], status, types)
     finally:

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import torch
 
-from embodied.algorithms.returns import gae, window_returns
+from embodied.algorithms.returns import decision_returns, gae, window_returns
 from embodied.data.contexts import observe
 from embodied.data.episode import Outcome
 from embodied.data.experience import Experience
@@ -18,6 +18,14 @@ def test_an_episode_may_end_inside_a_chunk(terminal, weights):
     assert gathered.tolist() == [1 + 1 + 1, 2 + 2 + 2, 4 + 4, 8]
     assert weight.tolist() == weights
     assert later.tolist() == [3, 4, 4, 4]
+
+
+@pytest.mark.parametrize(("terminal", "last"), [(True, 0), (False, 0.25)])
+def test_a_decision_lasts_until_the_next_through_a_takeover(terminal, last):
+    rewards, kept = np.array([9.0, 1, 2, 8, 4, 2]), np.array([1, 1, 1, 0.5, 0.5, 0.5, 0.5])
+    gathered, weight = decision_returns(rewards, terminal, np.array([1, 4]), 0.5, kept)
+    assert gathered.tolist() == [1 + 1 + 1, 4 + 1]
+    assert weight.tolist() == [0.125 * 0.5, last]
 
 
 def test_gae_bootstraps_at_a_time_limit_and_never_crosses_episodes():
