@@ -17,8 +17,9 @@ from common import RUNS, imitation, row
 from embodied import pipeline
 from embodied.config_files import load_config
 from embodied.evaluation import evaluate
-from embodied.inputs import environments, gather
+from embodied.inputs import gather
 from embodied.rollout.collector import Collector
+from embodied.simulators import environments
 from embodied.stages.online import METHODS
 
 GOAL = 0.95

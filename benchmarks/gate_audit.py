@@ -23,12 +23,12 @@ from embodied.data import store
 from embodied.data.experience import Experience
 from embodied.data.objective import Objective
 from embodied.evaluation import evaluate, wilson_interval
-from embodied.inputs import environments
 from embodied.ope.gate import judge
 from embodied.ope.world_model import WorldModel
 from embodied.rollout.collector import Collector
 from embodied.run_folder import read_record
 from embodied.seeds import seed_torch
+from embodied.simulators import environments
 from policies.fitting import with_privileged_critics
 from policies.network import hidden_precision
 

@@ -21,8 +21,10 @@ from common import calls_per_second, embodied, row
 
 from embodied.evaluation import Score
 from embodied.rollout.collector import Collector
-from embodied.spec import STATE
+from embodied.spec import STATE, Interface, Kind
 from embodied.spec.observations import POINTS, on_host
+from policies.config import PolicyConfig
+from policies.fitting import untrained
 from sims.adapters import open_envs
 
 SENSORS = "env.options={sensors: [rgb, points]}"
@@ -81,14 +83,17 @@ def maniskill(device: str) -> str:
     before = on_host(envs.reset(ids, ids)[STATE])
     envs.step(ids[:1], np.ones((1, 4, 7), np.float32))
     envs.reset(ids[2:], ids[2:] + count)
+    # Left to the zero action that an idle environment gets, its fingers would have half shut.
     after = on_host(envs.step(ids[1:2], np.float32([[[0] * 6 + [1]]])).observations[STATE])
-    assert abs(after[0, 0, :7] - before[1, :7]).max() < 0.02, "an idle environment moved"
+    assert abs(after[0, 0, 7:9] - before[1, 7:9]).max() < 0.003, "an idle environment moved"
     return operated(envs, count, device)
 
 
 def operated(envs, episodes: int, device: str) -> str:
-    score = Score.of(Collector(envs, 0).demonstrate(episodes))
+    shown = Collector(envs, 0).demonstrate(episodes)
+    score = Score.of(shown)
     assert score.success_rate >= 0.75, f"the operator succeeded in only {score.success_rate:.0%}"
+    read_by_a_policy(envs, shown, device)
     ids = np.arange(envs.size)
     envs.reset(ids, ids)
     middle = np.mean(envs.interface.action.bounds(), 0)
@@ -97,6 +102,26 @@ def operated(envs, episodes: int, device: str) -> str:
     return (
         f"operator {score.success_rate:.0%}; {rate:,.0f} steps/s with cameras, {envs.size} at once"
     )
+
+
+def read_by_a_policy(envs, shown: list, device: str) -> None:
+    features = envs.interface.of_kind(Kind.STATE, Kind.IMAGE, Kind.POINTS)
+    interface = Interface(features=features, action=envs.interface.action)
+    examples = [e.observations for e in shown], [e.actions for e in shown]
+    policy = untrained(PolicyConfig(head="flow", temperature=0.0), interface, *examples)
+    window = {name: v[:, None] for name, v in envs.reset(np.arange(2), [0, 1]).items()}
+    expected = policy.plan({name: on_host(values) for name, values in window.items()})
+    assert abs(policy.to(device).plan(window) - expected).max() < 0.02, "a policy acts otherwise"
+
+
+def networks(device: str) -> str:
+    small = ["demonstrations=4", "env.max_steps=20", "stages=[imitate,online]", *BRIEF]
+    small += ["imitate.updates=20", "online.method=ppo", "online.ppo.warm_up=0", "policy.width=32"]
+    runs = [
+        train(device, "push_t", *small, f"policy.denoiser={d}") for d in ("unet", "transformer")
+    ]
+    assert all("kl" in online["curves"] for _, online in runs), "PPO made no update"
+    return f"both sequence denoisers in {sum(s['seconds'] for r in runs for s in r):.0f} s"
 
 
 def quadrotor(device: str) -> str:
@@ -121,10 +146,11 @@ class Check(NamedTuple):
 
 
 CHECKS = {
-    "training": Check(training, (), 200),
-    "sensors": Check(sensors, (), 80),
-    "warp": Check(warp, ("mujoco_warp",), 160),
-    "maniskill": Check(maniskill, ("mani_skill",), 80),
+    "training": Check(training, (), 180),
+    "sensors": Check(sensors, (), 70),
+    "networks": Check(networks, (), 50),
+    "warp": Check(warp, ("mujoco_warp",), 150),
+    "maniskill": Check(maniskill, ("mani_skill",), 70),
     "quadrotor": Check(quadrotor, ("numba_cuda",), 60),
 }
 

@@ -19,6 +19,9 @@ from common import row
 from rig.lab import PYTHONS, Lab, edited, until
 
 from embodied.data import store
+from embodied.data.catalogue import Catalogue
+from embodied.data.episode import Outcome
+from embodied.robot.takes import recover
 from real_robot import messages
 from real_robot.robot import Sensors
 from real_robot.robot_map import load_map
@@ -161,15 +164,18 @@ def kills(count: int = 100) -> None:
             output = station.finish(-signal.SIGKILL)
             saved |= {*map(int, re.findall(r"Episode (\d+) is saved", output))}
             ended += output.count("Going home") - 1
+        list(recover(out))  # as the next sitting would
         row(
             "Kills",
             "Episodes that ended",
             "Shown as saved",
             "Whole on disk",
+            "With their ending",
             "Shown as saved, and missing",
         )
         whole = _whole(out)
-        row(count, ended, len(saved), len(whole), len(saved - whole))
+        judged = sum(entry.outcome is not Outcome.FAULT for entry in Catalogue(out).entries)
+        row(count, ended, len(saved), len(whole), judged, len(saved - whole))
 
         (small := lab.folder / "small").mkdir()
         mount = f"mount -t tmpfs -o size=30m tmpfs {small} && echo up && exec cat"

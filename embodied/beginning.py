@@ -56,7 +56,7 @@ def keep_scripted(scratch: Path, run: Path) -> list[Episode]:
         if not (path := run / "episodes" / shard.name).exists():
             with files.new_file(path) as draft:
                 shutil.copyfile(shard, draft)
-        scripted += sound(store.read_shard(path).episodes)
+        scripted += store.read_shard(path).episodes
     shutil.rmtree(scratch)
     return scripted
 

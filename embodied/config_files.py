@@ -22,15 +22,15 @@ def load_config(
 ) -> RunConfig:
     """`options` maps dotted keys to values. They override the file, and `overrides` them."""
     tree = settings_files.read(source, "preset") if source else {}
+    if "mass_kg" in tree:
+        raise InputError(f"That is an airframe. Run: embodied train crazyflie airframe={source}")
     for key, value in options.items():
         _assign(tree, key, value)
     _override(tree, overrides)
-    if "mass_kg" in tree:
-        raise InputError(f"That is an airframe. Run: embodied train crazyflie airframe={source}")
     model = config_class(tree)
     if model is FlightConfig and options.keys() - {"seed"}:
         raise InputError(
-            "A quadrotor trains from its airframe alone: no --env, --data or --policy."
+            "A quadrotor trains from its airframe alone: no --env, --robot, --data or --policy."
         )
     if model is Config and tree.get("robot"):
         for section, defaults in ROBOT_DEFAULTS.items():

@@ -43,6 +43,8 @@ def write_json(path: Path, value: Any) -> None:
 @contextmanager
 def new_folder(path: Path) -> Iterator[Path]:
     """Yields a place to build the folder in. It appears at `path`, whole, when the block ends."""
+    if path.resolve() == Path.cwd():  # a shell in it would be left in the folder that it replaces
+        raise InputError("The current folder cannot be replaced. Choose a new one with --out.")
     draft = _draft(path)
     shutil.rmtree(draft, ignore_errors=True)
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,15 +1,13 @@
 """Gather a run's environment, data and starting policy, and check that they fit together."""
 
 import hashlib
-import os
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from embodied.config import STAGES, Config, EnvConfig
+from embodied.config import STAGES, Config
 from embodied.data import hub
 from embodied.data.episode import Episode, worth_imitating
 from embodied.data.reading import fitted, how_to_rename, read_dataset, rekeyed, renamed
@@ -17,14 +15,10 @@ from embodied.spec import InputError, Interface, Kind, describe
 from embodied.spec.observations import PRIVILEGED
 from real_robot.compatibility import for_robot
 from real_robot.robot_map import load_map
-from sims.adapters import open_envs
-from sims.adapters.delayed import Delayed
 from sims.envs import Envs
 
 if TYPE_CHECKING:
     from policies.policy import Policy
-
-MAX_DEFAULT_CORES = 8  # these networks are too small to gain from more
 
 
 @dataclass(frozen=True)
@@ -35,25 +29,6 @@ class Inputs:
     stages: tuple[str, ...]
     notes: list[str]
     fingerprint: str
-
-
-def core_count(wanted: int | None) -> int:
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return wanted or min(usable or 1, MAX_DEFAULT_CORES)
-
-
-@contextmanager
-def environments(config: EnvConfig, cores: int, render: bool = False) -> Iterator[Envs | None]:
-    if config.id is None:
-        yield None
-        return
-    limit = config.max_steps
-    with closing(
-        open_envs(config.id, config.options, config.count, cores, limit, render, config.python)
-    ) as prompt:
-        envs = Delayed(prompt, config.latency) if config.latency else prompt
-        envs.instruction = config.instruction
-        yield envs
 
 
 def gather(config: Config, envs: Envs | None) -> Inputs:
@@ -93,6 +68,7 @@ def gather(config: Config, envs: Envs | None) -> Inputs:
     if config.critics.privileged:
         _check_privileged(envs, episodes)
     stages, notes = _stages(config, episodes, start)
+    _check_trial(config, stages, episodes)
     notes += _ignored_settings(config, start) if start else _imitation_notes(episodes, interface)
     if config.online.classifier and "online" in stages and not interface.of_kind(Kind.IMAGE):
         raise InputError("online.classifier needs a policy that reads a camera.")
@@ -123,6 +99,17 @@ def adapted(
     return policy if interface == policy.interface else policy.variant(interface=interface)
 
 
+def _check_trial(config: Config, stages: tuple[str, ...], episodes: list[Episode]) -> None:
+    if config.evaluation.trial or config.demonstrations or not (config.env.id or config.robot):
+        return
+    rewarded = not {"offline", "online"} & {*stages} or any(e.scored for e in episodes)
+    if not (episodes and rewarded):
+        raise InputError(
+            "evaluation.trial cannot be 0 here: no data has outcomes, so RL starts from the "
+            "first trial's episodes."
+        )
+
+
 def _check_privileged(envs: Envs | None, episodes: list[Episode]) -> None:
     shapes = {
         e.observations[PRIVILEGED].shape[1:] for e in episodes if PRIVILEGED in e.observations
@@ -137,6 +124,15 @@ def _check_privileged(envs: Envs | None, episodes: list[Episode]) -> None:
 
 def _select(interface: Interface, names: tuple[str, ...] | None, owner: str) -> Interface:
     features = interface.of_kind(Kind.STATE, Kind.IMAGE, Kind.POINTS)
+    if (
+        names is None
+        and interface.of_kind(Kind.DEPTH)
+        and not interface.of_kind(Kind.IMAGE, Kind.POINTS)
+    ):
+        raise InputError(
+            f"The only cameras of {owner} give depth, which a policy cannot read. Ask for points "
+            "or images, or name the state in policy.inputs to train without them."
+        )
     if names is not None:
         if not names or not set(names) <= features.keys():
             raise InputError(

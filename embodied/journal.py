@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
-from torch import Tensor, contiguous_format
+from torch import Tensor
 
 from embodied import files
 from embodied.seeds import seed_torch
 from embodied.spec import InputError
+from policies.saving import packed
 
 SAVE_EVERY = 10.0  # seconds
 
@@ -90,12 +90,12 @@ class Journal:
 
     def save(self) -> None:
         tensors = self._tensors | {
-            f"{name}:{key}": value.clone(memory_format=contiguous_format)
+            f"{name}:{key}": value
             for name, learner in self._tracked.items()
             for key, value in learner.state_dict().items()
         }
         self._record["seconds"] = self.seconds
-        files.write_bytes(self._path, save(tensors, {"journal": json.dumps(self._record)}))
+        files.write_bytes(self._path, packed(tensors, {"journal": json.dumps(self._record)}))
         self._saved_at = time.monotonic()
 
     def _save_if_due(self) -> None:

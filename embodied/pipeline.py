@@ -15,7 +15,7 @@ from embodied.inputs import Inputs
 from embodied.journal import Journal
 from embodied.monitor import Monitor
 from embodied.report.page import write_report
-from embodied.report.text import headline
+from embodied.report.text import describe_score, headline
 from embodied.robot.source import RobotSource
 from embodied.rollout.collector import Batch, Collector, Source
 from embodied.rollout.drivers import Deployed
@@ -51,10 +51,12 @@ def train(config: Config, inputs: Inputs, envs: Envs | None, folder: Path, cores
         stack.enter_context(run_folder.claim(folder, config, inputs.fingerprint))
         monitor = stack.enter_context(Monitor(folder / "tensorboard"))
         scripted = keep_scripted(scratch, folder)
-        demonstrations = worth_imitating(given + scripted)
+        demonstrations = worth_imitating(given + sound(scripted))
 
         for note in inputs.notes:
             monitor.say(note)
+        if scripted:
+            monitor.say(f"Scripted demonstrations: {describe_score(Score.of(scripted))}.")
         collector: Source | None
         tester: Source | None
         collector, tester = (
@@ -103,10 +105,10 @@ class _Run:
     ) -> None:
         self._config, self._folder, self._monitor = config, folder, monitor
         self._collector, self._tester = collector, tester
-        self._episodes = given + scripted
+        self._episodes = given + sound(scripted)
         self._given = given
-        self._objective = Objective.of(given, scripted, config.critics.discount)
-        self._scripted_steps = sum(map(len, scripted))
+        self._objective = Objective.of(given, sound(scripted), config.critics.discount)
+        self._scripted = scripted
         self.results: list[StageResult] = []
 
     def stage(self, name: str, given: Policy, last: bool) -> Policy:
@@ -132,6 +134,7 @@ class _Run:
         config = self._config
         if name in ("offline", "online"):
             given = self._for_critics(given)
+        scripted = [] if self.results else self._scripted  # they count towards the first stage
         journal = Journal(folder / "checkpoint.safetensors", config.seed, name)
         session = Session(
             name,
@@ -143,7 +146,8 @@ class _Run:
             self._episodes,
             self._objective,
             earlier_steps=sum(result.env_steps for result in self.results),
-            env_steps=0 if self.results else self._scripted_steps,
+            env_steps=sum(map(len, scripted)),
+            diverged=len(scripted) - len(sound(scripted)),
         )
         made = STAGES[name](session, given)
         trial, handed_on = self._try(session, given, made)

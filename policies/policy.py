@@ -50,7 +50,8 @@ class Policy(nn.Module):
         self.state_size = size = sum(map(math.prod, self.state_features.values()))
         action, angles = interface.action, blueprint.angles
 
-        theirs = blueprint.lerobot and lerobot_diffusion.build_model(blueprint.lerobot)
+        borrows = config.head == "diffusion" or interface.of_kind(Kind.IMAGE)
+        theirs = borrows and blueprint.lerobot and lerobot_diffusion.build_model(blueprint.lerobot)
         self.sensors: Sensors | None = None
         if theirs:
             self.sensors = lerobot_diffusion.cameras_of(theirs, interface.of_kind(Kind.IMAGE))

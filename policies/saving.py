@@ -4,6 +4,7 @@ The tensors include one input and its output, which loading reproduces or refuse
 """
 
 import json
+from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 
@@ -39,11 +40,19 @@ def save_policy(policy: Policy | FlightPolicy, folder: Path) -> None:
 
     folder.mkdir(parents=True, exist_ok=True)
     tensors = policy.state_dict() | {f"probe.{name}": value for name, value in probe.items()}
-    # Copies, since cameras may share a backbone, and safetensors refuses shared memory.
-    own = {
-        name: value.clone(memory_format=torch.contiguous_format) for name, value in tensors.items()
+    (folder / WEIGHTS).write_bytes(packed(tensors))
+    write_description(policy, folder)
+
+
+def packed(tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> bytes:
+    """As safetensors. That refuses shared memory, and cameras may share a backbone."""
+    copies = {
+        n: values.clone(memory_format=torch.contiguous_format) for n, values in tensors.items()
     }
-    (folder / WEIGHTS).write_bytes(save(own))
+    return save(copies, metadata)
+
+
+def write_description(policy: Policy | FlightPolicy, folder: Path) -> None:
     description = {"format_version": FORMAT_VERSION, **policy.blueprint.model_dump(mode="json")}
     (folder / DESCRIPTION).write_text(json.dumps(description, indent=2))
 

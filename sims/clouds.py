@@ -28,19 +28,19 @@ def from_depths(depths: Tensor, rays: Tensor, poses: Tensor, bounds: Bounds, cou
     return thin_out(torch.addcmul(poses[..., 3:], poses[..., :3] @ rays, depths), bounds, count)
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"contract"})
+@numba.njit(cache=True, nogil=True, parallel=True, fastmath={"contract"})
 def from_depths_on_cpu(depths: Any, rays: Any, poses: Any, box: Any, count: int) -> Any:
     """The same in one pass, which is far faster there. Row i has the rays i % cameras."""
     size = depths.shape[1]
-    clouds = np.full((len(depths), count, 3), np.nan, np.float32)
-    points, inside = np.empty((3, size), np.float32), np.empty(size, np.bool_)
-    kept = np.empty(size, np.int32)
-    for row, depth in enumerate(depths):
-        ray = rays[row % len(rays)]
+    clouds = np.empty((len(depths), count, 3), np.float32)
+    for row in numba.prange(len(depths)):
+        points, inside = np.empty((3, size), np.float32), np.empty(size, np.bool_)
+        kept, depth, ray = np.empty(size, np.int32), depths[row], rays[row % len(rays)]
         for pixel in range(size):
             inside[pixel] = depth[pixel] > 0
         for axis in range(3):
-            (a, b, c, place), low, high = poses[row, axis], box[0, axis], box[1, axis]
+            a, b, c, place = poses[row, axis]
+            low, high = box[0, axis], box[1, axis]
             for pixel in range(size):
                 along = a * ray[0, pixel] + b * ray[1, pixel] + c * ray[2, pixel]
                 value = points[axis, pixel] = place + along * depth[pixel]
@@ -49,7 +49,8 @@ def from_depths_on_cpu(depths: Any, rays: Any, poses: Any, box: Any, count: int)
         for pixel in range(size):
             kept[seen] = pixel
             seen += inside[pixel]
-        for slot in range(count if seen else 0):
+        for slot in range(count):
+            pixel = kept[seen * slot // count]
             for axis in range(3):
-                clouds[row, slot, axis] = points[axis, kept[seen * slot // count]]
+                clouds[row, slot, axis] = points[axis, pixel] if seen else np.nan
     return clouds

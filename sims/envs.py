@@ -111,10 +111,15 @@ def describe_actions(actions: gymnasium.Space[Any]) -> ActionSpec:
     if not isinstance(actions, gymnasium.spaces.Box) or actions.dtype.kind != "f":
         raise InputError(f"Actions must be continuous (a Box of floats), but they are {actions}.")
 
-    def finite(bound: np.ndarray) -> tuple[float | None, ...]:
-        return tuple(float(value) if np.isfinite(value) else None for value in bound.flat)
+    def finite(bound: np.ndarray, inwards: int) -> tuple[float | None, ...]:
+        near = bound.astype(np.float32)  # as actions are, which must still be within the bound
+        inner = np.nextafter(near, inwards * np.inf)
+        kept = np.where(inwards * near < inwards * bound, inner, near)
+        return tuple(float(value) if np.isfinite(value) else None for value in kept.flat)
 
-    return ActionSpec(shape=actions.shape, low=finite(actions.low), high=finite(actions.high))
+    return ActionSpec(
+        shape=actions.shape, low=finite(actions.low, 1), high=finite(actions.high, -1)
+    )
 
 
 def describe_spaces(observations: gymnasium.Space[Any], actions: gymnasium.Space[Any]) -> Interface:

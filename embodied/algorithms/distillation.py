@@ -22,8 +22,11 @@ class Distillation(Learner):
     def teach(
         self, teacher: Policy, contexts: Tensor, lesson: int | None = None
     ) -> dict[str, float]:
-        """Learn the teacher's answers at `contexts`. Numbered lessons anneal the learning rate."""
+        """Learn its answers at some of `contexts`. Numbered lessons anneal the learning rate."""
         config = self._config
+        if teacher.sensors and self.student.sensors:  # the online stage may train them
+            self.student.sensors.load_state_dict(teacher.sensors.state_dict())
+        contexts = contexts[torch.randint(len(contexts), (config.states,))]
         noise = teacher.head.noise(contexts)
         answers = in_blocks(teacher.draw, contexts, noise)
         for step in range(config.updates):

@@ -1,5 +1,6 @@
 """The `embodied` command. Imports are inside the commands, so that help and errors are quick."""
 
+import errno
 import os
 import sys
 
@@ -32,4 +33,5 @@ def main() -> None:
         if not isinstance(error, InputError | TrainingError | OSError):
             raise
         print(f"error: {error}", file=sys.stderr)
-        sys.exit(1 if isinstance(error, TrainingError) else 2)
+        no_room = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+        sys.exit(1 if isinstance(error, TrainingError) or no_room else 2)

@@ -72,8 +72,11 @@ def collect(
     from embodied.report.text import describe_score
     from embodied.rollout.drivers import Deployed
     from embodied.rollout.standalone import open_bench
+    from policies.saving import load_policy
 
-    with open_bench(path, env, overrides or [], seed, out) as bench:
+    with open_bench(
+        load_policy(path) if path else None, path, env, overrides or [], seed, out
+    ) as bench:
         if bench.policy and operator:
             recorded = bench.corrections(count, "rac" if rac else "takeover", seed)
         elif bench.policy:

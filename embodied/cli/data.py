@@ -106,10 +106,11 @@ def view(path: Path, port: Port = CONSOLE_PORT) -> None:
     """Replay recorded episodes in the browser."""
     from embodied.data import store
     from embodied.data.catalogue import Catalogue
+    from embodied.spec import USUAL_RATE_HZ
     from real_robot.console.server import Console
 
     catalogue = Catalogue.of_existing(path)
-    rate = store.read_shard(store.shards(path)[0]).interface.action.rate_hz or 10
+    rate = store.read_shard(store.shards(path)[0]).interface.action.rate_hz or USUAL_RATE_HZ
     with closing(Console(port, catalogue, str(path), rate)) as console, suppress(KeyboardInterrupt):
         print(f"The episodes are at {console.address}", flush=True)
         signal.pause()

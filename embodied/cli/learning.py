@@ -3,7 +3,8 @@
 import json
 import os
 import sys
-from contextlib import redirect_stdout
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -51,12 +52,13 @@ def train(
     name = (
         Path(source).stem
         if source
-        else (config.env.id or Path(config.robot or config.data[0]).stem)
+        else (config.env.id or Path(config.robot or config.data[0]).resolve().stem)
     )
     folder = out or Path("runs", name.rpartition(":")[2].replace("/", "_"))
     check_compatible(folder, config)
 
-    from embodied.inputs import core_count, environments, gather
+    from embodied.inputs import gather
+    from embodied.simulators import core_count, environments
 
     cores = core_count(config.cores)
     with environments(config.env, cores) as envs:
@@ -100,12 +102,12 @@ def evaluate(
     from policies.saving import load_any
 
     path = locate(run_or_policy, "model")
-    if isinstance(load_any(path), FlightPolicy):
+    if isinstance(policy := load_any(path), FlightPolicy):
         from embodied.flight.evaluation import test_saved
 
         if overrides:
             raise InputError(f"A quadrotor's test takes no settings, such as {overrides[0]}.")
-        flown = test_saved(path, env, episodes, seed)
+        flown = test_saved(policy, path, env, episodes, seed)
         print(flown.model_dump_json() if as_json else flown.describe())
         return
 
@@ -113,10 +115,23 @@ def evaluate(
     from embodied.report.text import describe_score
     from embodied.rollout.standalone import open_bench
 
-    with redirect_stdout(sys.stderr), open_bench(path, env, overrides or [], seed) as bench:
+    with _printing_aside(), open_bench(policy, path, env, overrides or [], seed) as bench:
         assert bench.policy is not None
         score = evaluate(bench.collector, bench.policy, episodes)
     print(score.model_dump_json() if as_json else describe_score(score))
+
+
+@contextmanager
+def _printing_aside() -> Iterator[None]:
+    """What a simulator prints goes to standard error, from C and from other processes too."""
+    kept = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(kept, 1)
+        os.close(kept)
 
 
 @app.command("export")

@@ -14,7 +14,7 @@ from rosbags.serde import SerdeError
 
 from embodied import files
 from embodied.data import store
-from embodied.data.drafts import Draft
+from embodied.data.drafts import pack, packed_episode
 from embodied.data.episode import Episode
 from embodied.spec import InputError, Interface
 from real_robot import messages
@@ -169,7 +169,7 @@ def episodes_of(path: Path, robot: RobotMap) -> Iterator[Imported]:
 def _episode(
     robot: RobotMap, steps: Iterator[tuple[float, dict[str, Any]]], path: Path
 ) -> tuple[Interface, Episode] | None:
-    draft, actions, ages = Draft(), [], []
+    seen, actions, ages = [], [], []
     before: tuple[Reading, Any, Any] | None = None
     shapes: dict[str, Any] = {}
     for age, sensed in steps:
@@ -180,7 +180,7 @@ def _episode(
                 raise InputError(
                     f"In {path}, {name} changes from {shapes[name]} to {values.shape}."
                 )
-        draft.see(reading.observation)
+        seen.append(pack(reading.observation))
         ages.append(age)
         if before:
             actions.append(_action(robot, *before, reading))
@@ -188,8 +188,8 @@ def _episode(
     if not actions:
         return None
     times = np.arange(len(actions)) / robot.rate_hz
-    episode = draft.episode(
-        actions, task=robot.task, times=times, ages=np.array(ages[:-1], np.float32)
+    episode = packed_episode(
+        seen, shapes, actions, task=robot.task, times=times, ages=np.array(ages[:-1], np.float32)
     )
     episode.check(f"An episode of {path}")
     return Interface(features=shapes, action=robot.action_spec()), episode

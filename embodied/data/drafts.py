@@ -1,28 +1,35 @@
-"""An episode that is still being recorded, step by step."""
+"""An episode that is recorded step by step, with its frames compressed as they come."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from embodied.data.episode import Episode
-from embodied.data.packing import Packed
-from embodied.spec import Observations
-from embodied.spec.observations import SENSORS, kind_of
+from embodied.data.packing import Packed, codec_for, compress
+from embodied.spec import Features, Observations
+from embodied.spec.observations import SENSORS, dtype_of, kind_of
 
 
-class Draft:
-    def __init__(self) -> None:
-        self._states: dict[str, list[np.ndarray]] = {}
-        self._frames: dict[str, Packed] = {}
+def pack(observation: Observations) -> dict[str, np.ndarray]:
+    """With each frame as an array of bytes."""
+    return {
+        name: np.frombuffer(compress(values), np.uint8)
+        if kind_of(name, values.shape) in SENSORS
+        else np.array(values)
+        for name, values in observation.items()
+    }
 
-    def see(self, observation: Observations) -> None:
-        for name, values in observation.items():
-            if kind_of(name, values.shape) in SENSORS:
-                self._frames.setdefault(name, Packed.like(values)).add(values)
-            else:
-                self._states.setdefault(name, []).append(values)
 
-    def episode(self, actions: Any, **facts: Any) -> Episode:
-        """To be stored; its frames can only be read from there."""
-        states = {name: np.array(values) for name, values in self._states.items()}
-        return Episode(states | self._frames, np.array(actions, np.float32), **facts)
+def packed_episode(
+    seen: Sequence[Observations], features: Features, actions: Any, **facts: Any
+) -> Episode:
+    """From what `pack` gave. It is to be stored, and its frames can only be read from there."""
+    observations: Observations = {}
+    for name, shape in features.items():
+        column = [each[name] for each in seen]
+        if kind_of(name, shape) in SENSORS:
+            observations[name] = Packed(codec_for(shape, dtype_of(name, shape)), column)
+        else:
+            observations[name] = np.array(column)
+    return Episode(observations, np.array(actions, np.float32), **facts)

@@ -108,8 +108,17 @@ def _robomimic(episode: _Episode) -> None:
         raise InputError(
             f"{episode.path} has no observations. robomimic's dataset_states_to_obs.py makes them."
         )
-    for name, array in zip(feature_names(tuple(arrays)), arrays.values(), strict=True):
+    numeric = dict(_numeric_arrays(arrays))
+    for name, array in zip(feature_names(tuple(numeric)), numeric.values(), strict=True):
         episode.add(name, array)
+
+
+def _numeric_arrays(group: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, member in group.items():
+        if isinstance(member, h5py.Group):
+            yield from _numeric_arrays(member, f"{prefix}{name}.")
+        elif member.ndim and member.dtype.kind in "biuf":
+            yield prefix + name, member
 
 
 def _robomimic_facts(attributes: Any) -> tuple[str | None, float | None]:

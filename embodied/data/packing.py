@@ -18,21 +18,20 @@ QUALITY = 92
 
 class Packed(NamedTuple):
     codec: str  # "jpeg" or "zlib"
-    frames: list[bytes]
+    frames: list[np.ndarray]  # each of bytes
 
-    @classmethod
-    def like(cls, frame: np.ndarray) -> "Packed":
-        large_image = frame.dtype == np.uint8 and frame.size > 3 * MAX_LOSSLESS_PIXELS
-        return cls("jpeg" if large_image else "zlib", [])
 
-    def add(self, frame: np.ndarray) -> None:
-        frame = np.ascontiguousarray(frame)
-        if self.codec == "zlib":
-            self.frames.append(zlib.compress(frame.data, 1))
-            return
-        file = io.BytesIO()
-        Image.fromarray(frame).save(file, "JPEG", quality=QUALITY)
-        self.frames.append(file.getvalue())
+def codec_for(shape: tuple[int, ...], dtype: Any) -> str:
+    return "jpeg" if dtype == np.uint8 and np.prod(shape) > 3 * MAX_LOSSLESS_PIXELS else "zlib"
+
+
+def compress(frame: np.ndarray) -> bytes:
+    frame = np.ascontiguousarray(frame)
+    if codec_for(frame.shape, frame.dtype) == "zlib":
+        return zlib.compress(frame.data, 1)
+    file = io.BytesIO()
+    Image.fromarray(frame).save(file, "JPEG", quality=QUALITY)
+    return file.getvalue()
 
 
 def unpack(

@@ -21,11 +21,13 @@ def read_dataset(source: str | Path) -> Dataset:
         on_hub = f" If it is on the hub, write {hub.PREFIX}{path}." * (len(path.parts) == 2)
         raise InputError(f"The data set {path} does not exist.{on_hub}")
     reader = next((reader for reader in FORMATS if reader.recognises(path)), None)
-    if reader is None and path.suffix in (".bag", ".db3", ".mcap"):
-        raise InputError(
-            f"A bag needs a robot map: embodied data import {path} --robot MAP --out DIR"
-        )
     if reader is None:
+        from embodied.data import bags  # slow to import
+
+        if bags.recognises(path):
+            raise InputError(
+                f"A bag needs a robot map: embodied data import {path} --robot MAP --out DIR"
+            )
         raise InputError(
             f"{path} holds no data set: no LeRobot (meta/info.json), no zarr replay buffer "
             "(.zgroup or zarr.json), no HDF5 (a file *.h5 or *.hdf5) and no episodes of "

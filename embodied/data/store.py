@@ -41,7 +41,7 @@ def write_shard(path: Path, interface: Interface, episodes: Sequence[Episode]) -
         columns = episode.observations | {name: getattr(episode, name) for name in _PER_STEP}
         for name, values in columns.items():
             if isinstance(values, Packed):
-                tensors[f"{index}/{name}"] = np.frombuffer(b"".join(values.frames), np.uint8)
+                tensors[f"{index}/{name}"] = np.concatenate(values.frames)
                 tensors[f"{index}/{name}/bounds"] = np.cumsum([0, *map(len, values.frames)])
                 codecs[name] = values.codec
             elif values is not None:

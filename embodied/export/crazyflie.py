@@ -7,10 +7,11 @@ from embodied.export import c_code
 from embodied.flight.record import FlightRecord
 from embodied.spec import InputError
 from policies.flight import FlightPolicy
-from sims.quadrotor.airframe import ROTORS, Airframe
+from sims.quadrotor.airframe import ROTORS, THRUST_DOUBT, Airframe
 
 # What a Crazyflie's brushed motors can do, with room for a thrust upgrade and decks.
 CRAZYFLIE_MAX_THRUST_N, CRAZYFLIE_MAX_ARM_M = 0.2, 0.06
+MAX_WEIGHTS = 12_000  # about 40,000 instructions; a tick of the F405 has 168,000 cycles
 BOLT_SPIN_UP_STEPS = 30  # brushless motors take time to start
 
 
@@ -42,7 +43,7 @@ def write(policy: FlightPolicy, record: FlightRecord, folder: Path, force: bool)
             f"This airframe cannot be exported as firmware: {problem}. Correct its file, and "
             "give that with --airframe."
         )
-    if (objection := _objection(record)) and not force:
+    if (objection := _objection(record, policy)) and not force:
         raise InputError(f"This policy is not fit to fly: {objection}. --force exports it anyway.")
 
     notes = c_code.write(policy, folder / "src", airframe.max_rpm)
@@ -62,6 +63,7 @@ def write(policy: FlightPolicy, record: FlightRecord, folder: Path, force: bool)
     wrong = [f"{'!' * on}defined(CONFIG_{option})" for option, on in options.items()]
     # Diagonal rotors turn the same way.
     spins = sorted(["clockwise", "counterclockwise"], key=airframe.front_right_spin.__ne__)
+    strongest = max(airframe.nominal().thrust_doubt, THRUST_DOUBT)
     binary = "bolt.bin" if bolt else "cf2.bin"
     texts = {
         "src/controller.c": c_code.render(
@@ -69,7 +71,7 @@ def write(policy: FlightPolicy, record: FlightRecord, folder: Path, force: bool)
             wrong_config=" || \\\n    ".join(wrong),
             spin_up_steps=BOLT_SPIN_UP_STEPS if bolt else 0,
             idle_speed=airframe.idle_speed,
-            unloaded_speed=airframe.hover_speed * (0.95 / airframe.nominal().thrust_doubt) ** 0.5,
+            unloaded_speed=airframe.speed_to_lift(0.95 / strongest),
             rotors=[ROTORS.index(rotor) for rotor in order],
             thrust_curve=[airframe.max_thrust_n * share for share in airframe.thrust_curve],
             commands=commands,
@@ -92,7 +94,11 @@ def write(policy: FlightPolicy, record: FlightRecord, folder: Path, force: bool)
     }
     for name, text in texts.items():
         (folder / name).write_text(text)
-    return [*notes, f"Its README.md says how to build {binary}, flash it and make a first flight."]
+    return [
+        *notes,
+        f"M1 to M4 are {', '.join(order)}.",
+        f"Its README.md says how to build {binary}, flash it and make a first flight.",
+    ]
 
 
 def misfit(airframe: Airframe) -> str | None:
@@ -129,7 +135,12 @@ def misfit(airframe: Airframe) -> str | None:
     return None
 
 
-def _objection(record: FlightRecord) -> str | None:
+def _objection(record: FlightRecord, policy: FlightPolicy) -> str | None:
+    if (weights := sum(part.numel() for part in policy.parameters())) > MAX_WEIGHTS:
+        return (
+            f"it has {weights:,} weights, and over {MAX_WEIGHTS:,} would hold up the firmware's "
+            "1 kHz loop, so train a narrower actor"
+        )
     if not record.score.passed:
         return f"it failed its test, where {record.score.describe()}"
     if record.task == "hover":

@@ -9,7 +9,7 @@ from policies.flight import OBSERVATION_SIZE, FlightPolicy
 from policies.policy import Policy
 from policies.saving import allowed_error, typical_frames, typical_states
 
-COUNT = 200
+COUNT, COUNT_WITH_SENSORS = 200, 6
 
 
 def flight() -> Tensor:
@@ -24,15 +24,17 @@ def flight() -> Tensor:
 def decisions(policy: Policy) -> tuple[Tensor, Tensor]:
     """Windows of states, and noise."""
     generator = torch.Generator().manual_seed(0)
-    states = typical_states(policy, COUNT, generator)[:, None]
-    motion = torch.randn(COUNT, policy.config.history, states.shape[2], generator=generator)
+    count = COUNT_WITH_SENSORS if policy.sensors else COUNT
+    states = typical_states(policy, count, generator)[:, None]
+    motion = torch.randn(count, policy.config.history, states.shape[2], generator=generator)
     windows = states + 0.02 * states.std(0) * motion
-    return windows, torch.randn(COUNT, policy.head.size, generator=generator)
+    return windows, torch.randn(count, policy.head.size, generator=generator)
 
 
 def frames(policy: Policy) -> dict[str, Tensor]:
     """To go with `decisions`, with the windows' two axes as one."""
-    return typical_frames(policy, COUNT * policy.config.history, torch.Generator().manual_seed(0))
+    count = COUNT_WITH_SENSORS * policy.config.history
+    return typical_frames(policy, count, torch.Generator().manual_seed(0))
 
 
 def agreement(what: str, policy: Policy | FlightPolicy, found: np.ndarray, expected: Tensor) -> str:

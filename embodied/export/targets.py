@@ -1,6 +1,5 @@
 """`embodied export`. The folder appears only once the export has passed its check."""
 
-import shutil
 from pathlib import Path
 
 import torch
@@ -11,8 +10,9 @@ from embodied.flight.config import FlightConfig
 from embodied.flight.record import FlightRecord
 from embodied.run_folder import config_around
 from embodied.spec import InputError
+from embodied.spec.settings_files import shipped
 from policies.flight import FlightPolicy
-from policies.saving import DESCRIPTION, load_any, policy_folder
+from policies.saving import load_any, policy_folder, write_description
 from sims.quadrotor.airframe import WIRING, Airframe, load_airframe
 
 
@@ -21,9 +21,9 @@ def export(
 ) -> list[str]:
     """Returns what to tell the user."""
     torch.set_num_threads(1)
-    policy, folder, record = load_any(path), policy_folder(path), None
+    policy, record = load_any(path), None
     if isinstance(policy, FlightPolicy):
-        record = FlightRecord.read(folder)
+        record = FlightRecord.read(folder := policy_folder(path))
         if target == "crazyflie" or airframe:
             rewired = _rewired(record.airframe, folder, airframe)
             record = record.model_copy(update={"airframe": rewired})
@@ -39,7 +39,7 @@ def export(
             notes = c_code.write(policy, draft, record.airframe.max_rpm if record else None)
         else:
             notes = onnx_model.write(policy, draft)
-        shutil.copy(folder / DESCRIPTION, draft)
+        write_description(policy, draft)
     if record and not record.score.passed:
         notes.append(f"This policy FAILED its test: {record.score.describe()}.")
     return notes
@@ -49,10 +49,16 @@ def _rewired(trained: Airframe, policy: Path, source: str | None) -> Airframe:
     """The airframe that a policy learned, with the wiring in the file `source`."""
     if source is None:
         run = config_around(policy)
-        original = run.airframe if isinstance(run, FlightConfig) else ""
-        if Path(original).is_file() and load_airframe(original) != trained:
+        if not isinstance(run, FlightConfig):  # the policy has left its run
+            return trained
+        if not shipped("airframe").get(run.airframe, Path(run.airframe)).is_file():
             raise InputError(
-                f"{original} has changed since training. To export with it, add --airframe."
+                f"{run.airframe} is not here, and its wiring may have been corrected. Give it "
+                "with --airframe, or export a copy of the policy's folder, as it was trained."
+            )
+        if load_airframe(run.airframe) != trained:
+            raise InputError(
+                f"{run.airframe} has changed since training. To export with it, add --airframe."
             )
         return trained
     given = load_airframe(source)

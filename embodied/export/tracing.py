@@ -32,7 +32,6 @@ _ARITHMETIC = {
     "mul": "{0} * {1}",
     "div": "{0} / {1}",
     "addcmul": "{0} + {1} * {2}",
-    "sqrt": "sqrtf({0})",
     "rsqrt": "1.0f / sqrtf({0})",
     "cos": "sine({0}, 0.25f)",
     "sin": "sine({0}, 0.0f)",

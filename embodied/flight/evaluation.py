@@ -12,7 +12,7 @@ from embodied.flight.record import FlightRecord, FlightScore
 from embodied.seeds import derive
 from embodied.spec import InputError
 from policies.flight import FlightPolicy
-from policies.saving import load_any, policy_folder
+from policies.saving import policy_folder
 from sims import QUADROTOR_IDS, FlightTask
 from sims.quadrotor import fields
 from sims.quadrotor.airframe import Airframe
@@ -65,10 +65,11 @@ def fly(
     return Flights(score, error, torch.stack(paths).masked_fill(down[:, :SHOWN, None], torch.nan))
 
 
-def test_saved(path: Path, env_id: str | None, episodes: int, seed: int) -> FlightScore:
+def test_saved(
+    policy: FlightPolicy, path: Path, env_id: str | None, episodes: int, seed: int
+) -> FlightScore:
     """On the airframe that it was trained for. `env_id` may name the other task."""
-    policy, record = load_any(path), FlightRecord.read(policy_folder(path))
-    assert isinstance(policy, FlightPolicy)
+    record = FlightRecord.read(policy_folder(path))
     if env_id and env_id not in ENVS:
         raise InputError(f"A quadrotor's policy flies in {' or '.join(ENVS)}, not in {env_id}.")
     if episodes > MAX_EPISODES:

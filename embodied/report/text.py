@@ -9,6 +9,8 @@ from rich.table import Table
 from embodied.evaluation import Score
 from embodied.summary import StageResult, Summary
 
+NOT_KEPT = "Its own policy failed its trial or the gate, so the earlier one is kept."
+
 
 def describe_result(result: StageResult | Score) -> str:
     if result.success_rate is not None and result.interval:
@@ -28,7 +30,7 @@ def _helped(score: Score) -> str:
 
 
 def headline(result: StageResult) -> str:
-    kept = "" if result.handed_on else " Its own policy was worse, so the earlier one is kept."
+    kept = "" if result.handed_on else f" {NOT_KEPT}"
     figure = describe_result(result) + _diverged(result)
     return f"{result.name}: {figure}, after {result.seconds:.0f} s.{kept}"
 
@@ -64,5 +66,5 @@ def print_table(summary: Summary, folder: Path) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
     console.print(grid)
     if not all(result.handed_on for result in summary.rows):
-        console.print("* Its own policy was measurably worse, so it kept the earlier one.")
+        console.print(f"* {NOT_KEPT}")
     console.print(f"Policy: {folder / 'policy'}\nReport: {folder / 'report.html'}", soft_wrap=True)

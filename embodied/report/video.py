@@ -11,11 +11,11 @@ from PIL import Image
 
 from embodied.config import EnvConfig
 from embodied.data.episode import Episode
-from embodied.inputs import environments
+from embodied.simulators import environments
+from embodied.spec import USUAL_RATE_HZ
 
 MAX_FRAMES = 120
 MAX_SIDE = 256  # pixels
-DEFAULT_RATE_HZ = 20
 SPEED_UP = 2
 
 
@@ -45,9 +45,7 @@ def _film(config: EnvConfig, episodes: Sequence[Episode]) -> list[Clip]:
             return image
 
         stride = -(-max(map(len, episodes)) // MAX_FRAMES)
-        frame_ms = round(
-            1e3 * stride / SPEED_UP / (envs.interface.action.rate_hz or DEFAULT_RATE_HZ)
-        )
+        frame_ms = round(1e3 * stride / SPEED_UP / (envs.interface.action.rate_hz or USUAL_RATE_HZ))
         for episode in episodes:
             assert episode.seed is not None
             envs.reset(only, [episode.seed])

@@ -10,28 +10,17 @@ from pathlib import Path
 from queue import Queue
 from typing import Protocol
 
-import numpy as np
 from safetensors import SafetensorError
 
 from embodied.data import store
 from embodied.data.catalogue import Catalogue, Entry
-from embodied.data.drafts import Draft
-from embodied.data.episode import Episode, Outcome
+from embodied.robot.takes import Take
 from embodied.spec import Interface, Observations
 from real_robot.guard import Halt
 from real_robot.records import Assignment, Ending, Step
 
 MAX_BACKLOG = 5.0  # s of steps that wait to be compressed
 POLL = 0.2  # s
-_OUTCOMES: dict[Ending, Outcome] = {
-    "success": Outcome.SUCCESS,
-    "recognised": Outcome.SUCCESS,
-    "failure": Outcome.TERMINATED,
-    "discard": Outcome.TIME_LIMIT,  # and a label, which can be taken back
-    "time": Outcome.TIME_LIMIT,
-    "corrected": Outcome.CORRECTED,
-    "fault": Outcome.FAULT,
-}
 
 
 class Wishes(Protocol):
@@ -58,6 +47,7 @@ class Recorder:
         self._jobs: Queue[Callable[[], None] | None] = Queue()
         self._begun = self._settled = 0  # episodes of this sitting
         self._offer: tuple[int, Assignment | str | None] = (-1, None)  # after how many, and what
+        self._take = Take(None)
         self._trouble: str | None = None
         self._failure: Exception | None = None
         self._last: int | None = None  # the number of this sitting's latest episode
@@ -87,7 +77,7 @@ class Recorder:
         return assignment
 
     def add(self, step: Step) -> None:
-        self._jobs.put(partial(self._add, step))
+        self._jobs.put(lambda: self._take.add(step))
         if self._jobs.qsize() > MAX_BACKLOG * (self._interface.action.rate_hz or 1):
             raise Halt("Recording cannot keep up. Use smaller images, or a lower rate.")
 
@@ -137,50 +127,27 @@ class Recorder:
         return f"The disk is full: free {needed / 1e6:.0f} MB, to go on." if free < needed else None
 
     def _open(self, assignment: Assignment) -> None:
-        self._assignment, self._draft, self._steps = assignment, Draft(), list[Step]()
-        self._last = None
+        self._take, self._last = Take(self._folder and self._next_shard(self._folder)), None
+        self._take.begin(self._interface, assignment.version, self._task)
 
-    def _add(self, step: Step) -> None:
-        self._seen = step.observation
-        if self._folder:
-            self._draft.see(step.observation)
-        self._steps.append(step._replace(observation={}))
+    def _next_shard(self, folder: Path) -> Path:
+        number = len(self._catalogue.entries)
+        while any(folder.glob(f"episode-{number:06}.*")):  # a deleted one may have left its label
+            number += 1
+        return folder / f"episode-{number:06}{store.SUFFIX}"
 
     def _commit(self, last: Observations, ending: Ending, health: dict[str, int]) -> None:
-        if not self._steps:
+        take, self._take, entries = self._take, Take(None), self._catalogue.entries
+        take.end(last, ending, health)
+        self._insist(take.store)
+        if not len(take):
             return
-        if self._folder:  # what ended it may have been a broken observation
-            self._draft.see(self._seen if ending == "fault" else last)
-        _, asked, sent, actors, decisions, times, ages = zip(*self._steps, strict=True)
-        episode = self._draft.episode(
-            sent,
-            outcome=_OUTCOMES[ending],
-            judged=True,
-            actors=np.array(actors, np.uint8),
-            decisions=np.array(decisions),
-            policy_version=self._assignment.version,
-            task=self._task,
-            recognised=True if ending == "recognised" else None,
-            asked=np.array(asked, np.float32),
-            times=np.array(times),
-            ages=np.array(ages, np.float32),
-            health=health,
-        )
-        self._draft, entries = Draft(), self._catalogue.entries
-        entries.append(Entry.of(episode, self._folder and self._write(episode, self._folder)))
+        entries.append(Entry.of(take.episode(), take.shard))
         self._last = len(entries) - 1
         flaws = ", ".join(f"{count} {name}" for name, count in health.items())
         self._say(f"Episode {self._last}{' is saved' * bool(self._folder)}: {ending}; {flaws}.")
         if ending == "discard":
             self._label(ending)
-
-    def _write(self, episode: Episode, folder: Path) -> Path:
-        number = len(self._catalogue.entries)
-        while any(folder.glob(f"episode-{number:06}.*")):  # a deleted one may have left its label
-            number += 1
-        path = folder / f"episode-{number:06}{store.SUFFIX}"
-        self._insist(partial(store.write_shard, path, self._interface, [episode]))
-        return path
 
     def _label(self, label: str) -> None:
         if self._last is not None:

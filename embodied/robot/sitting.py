@@ -15,6 +15,7 @@ from embodied.data import store
 from embodied.data.catalogue import Catalogue
 from embodied.robot.onnx_pilot import MODEL, OnnxPilot
 from embodied.robot.recorder import Recorder, Wishes
+from embodied.robot.takes import recover
 from embodied.robot.wishes import Learner, Quota
 from embodied.spec import InputError, Interface, describe
 from real_robot.chunks import lead_of
@@ -67,7 +68,7 @@ def sit(sitting: Sitting) -> Catalogue:
 
     with ExitStack() as stack:
         say = stack.enter_context(_voice())
-        catalogue = stack.enter_context(_claimed(folder))
+        catalogue = stack.enter_context(_claimed(folder, say))
         title = f"{sitting.robot}{f' → {folder}' if folder else ''}"
         console = stack.enter_context(
             closing(Console(sitting.port, catalogue, title, robot_map.rate_hz))
@@ -119,13 +120,15 @@ def _with_torch(device: str) -> Any:
 
 
 @contextmanager
-def _claimed(folder: Path | None) -> Iterator[Catalogue]:
+def _claimed(folder: Path | None, say: Callable[[str], None]) -> Iterator[Catalogue]:
     if folder is None:
         yield Catalogue(None)
         return
     if not (files.is_free(folder) or any(folder.glob(f"episode-*{store.SUFFIX}"))):
         raise InputError(f"{folder} exists, and is not an earlier recording. Choose another --out.")
     with files.locked(folder, "recording"):
+        for shard in recover(folder):
+            say(f"{shard.name} is recovered from a crash. `embodied data label` shows its outcome.")
         yield Catalogue(folder)
 
 

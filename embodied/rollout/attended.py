@@ -11,12 +11,10 @@ from embodied.config import OperatorConfig
 from embodied.data.episode import Episode, Outcome
 from embodied.rewards.classifier import SuccessClassifier
 from embodied.rollout.drivers import Driver
-from embodied.spec import Actor, Observations
+from embodied.spec import USUAL_RATE_HZ, Actor, Observations
 from embodied.spec.observations import on_host
 from sims.envs import Envs, Steps
 from sims.supervision import Supervisor
-
-USUAL_RATE_HZ = 10  # of an environment that does not say
 
 
 class Attendance(NamedTuple):

@@ -9,16 +9,16 @@ from embodied import machine
 from embodied.config import Config, EnvConfig, OperatorConfig
 from embodied.config_files import load_setting
 from embodied.data.episode import Episode
-from embodied.inputs import adapted, core_count, environments
+from embodied.inputs import adapted
 from embodied.progress import OnProgress, progress_bar
 from embodied.rollout.attended import Attendance, typical_step
 from embodied.rollout.collector import Batch, Collector
 from embodied.rollout.drivers import Deployed
 from embodied.rollout.teacher import Teacher
 from embodied.run_folder import config_around
+from embodied.simulators import core_count, environments
 from embodied.spec import InputError
 from policies.policy import Policy
-from policies.saving import load_policy
 
 PRACTICE = 20  # episodes, from which a scripted operator knows its own typical step
 _SENSOR_OPTIONS = ("sensors", "obs_mode")  # of our arm tasks, and of ManiSkill's
@@ -54,6 +54,7 @@ class Bench(NamedTuple):
 
 @contextmanager
 def open_bench(
+    policy: Policy | None,
     policy_path: Path | None,
     env_id: str | None,
     overrides: Sequence[str],
@@ -61,7 +62,6 @@ def open_bench(
     folder: Path | None = None,
 ) -> Iterator[Bench]:
     """Unless `env_id` names another, the environment is that of the policy's run."""
-    policy = load_policy(policy_path) if policy_path else None
     run = config_around(policy_path) if policy_path else None
     same = isinstance(run, Config) and env_id in (None, run.env.id)
     setting = load_setting(

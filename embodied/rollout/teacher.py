@@ -10,7 +10,7 @@ from embodied.progress import OnProgress
 from embodied.rollout.drivers import Driver
 from embodied.seeds import Purpose, episode_seeds, seed_torch
 from embodied.spec import STATE, InputError, Kind, Observations
-from embodied.spec.observations import PRIVILEGED
+from embodied.spec.observations import ENVIRONMENT_STATE, PRIVILEGED
 from sims.envs import Envs
 
 PPO = ActorCriticConfig(epochs=6, batch=256, rate=1e-3, critic_rate=2e-3, discount=0.9, trace=0.9)
@@ -29,6 +29,11 @@ class Teacher(Driver):
         self._middle, self._half = (high + low) / 2, (high - low) / 2
         self._envs, self._names = envs, tuple(envs.interface.of_kind(Kind.STATE, Kind.PRIVILEGED))
         self._size = sum(int(np.prod(envs.interface.features[name])) for name in self._names)
+        sensed = envs.interface.of_kind(Kind.IMAGE, Kind.POINTS)
+        if not self._size or (sensed and not {PRIVILEGED, ENVIRONMENT_STATE} & {*self._names}):
+            raise InputError(
+                f"A teacher needs the true state, in place of sensors or as {PRIVILEGED}."
+            )
         self._scaler = nn.BatchNorm1d(self._size, eps=1e-4, momentum=None, affine=False).eval()
         self._learner = ActorCritic(_network(self._size, len(low)), _network(self._size, 1), PPO)
 
@@ -41,7 +46,8 @@ class Teacher(Driver):
 
     def train(self, steps: int, seed: int, on_progress: OnProgress) -> None:
         count, horizon = self._envs.size, max(DECISIONS // self._envs.size, 8)
-        iterations = max(steps // (count * horizon), 1)
+        if (iterations := steps // (count * horizon)) < 2:
+            raise InputError(f"A teacher learns nothing from under {2 * count * horizon:,} steps.")
         seed_torch(seed, "teacher")
         self._seeds = iter(
             episode_seeds(Purpose.TRAINING, iterations * horizon * count, seed, "teacher")

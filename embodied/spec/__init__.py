@@ -13,6 +13,7 @@ __all__ = ["STATE", "Features", "InputError", "Kind", "Observations", "TrainingE
 
 ACTION = "action"
 GRAVITY = 9.81  # m/s²
+USUAL_RATE_HZ = 10  # of an environment or a data set that does not say
 SUCCESS_KEYS = ("is_success", "success", "succeed")
 
 # How a quantity answers a vehicle's two mirrors: bit 0 is set if it changes sign when front and

@@ -1,6 +1,7 @@
 """Distillation to one network pass."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -18,17 +19,9 @@ def distill(session: Session, teacher: Policy) -> Policy:
     config = session.config.distill
     learner = Distillation(teacher, config)
     session.inherit("online", "distillation", learner)
-    if teacher.sensors and learner.student.sensors:  # the online stage's may not have been kept
-        learner.student.sensors.load_state_dict(teacher.sensors.state_dict())
     session.journal.track("distillation", learner)
     contexts = visited_contexts(teacher, session.episodes, MAX_STEPS)
-
-    def lesson(number: int) -> dict[str, float]:
-        return learner.teach(
-            teacher, contexts[torch.randint(len(contexts), (config.states,))], number
-        )
-
-    session.train("lessons", config.lessons, lesson)
+    session.train("lessons", config.lessons, partial(learner.teach, teacher, contexts))
     return learner.student
 
 

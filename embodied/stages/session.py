@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from safetensors.torch import load_file, save
+from safetensors.torch import load_file
 
 from embodied import files
 from embodied.algorithms.iql import Critics
@@ -22,7 +22,7 @@ from embodied.monitor import Monitor
 from embodied.rollout.collector import Batch, Source
 from policies.heads import DenoisingHead
 from policies.policy import Policy
-from policies.saving import save_policy
+from policies.saving import packed, save_policy
 
 POINTS_PER_CURVE = 40  # of one loop
 
@@ -110,7 +110,7 @@ class Session:
 
     def bequeath(self, name: str, learner: Learner) -> None:
         """Leave a learner's state to later stages."""
-        files.write_bytes(self.folder / f"{name}.safetensors", save(learner.state_dict()))
+        files.write_bytes(self.folder / f"{name}.safetensors", packed(learner.state_dict()))
 
     def inherit(self, stage: str, name: str, learner: Learner) -> bool:
         """Take up what an earlier stage left, if it left anything."""

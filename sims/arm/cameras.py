@@ -50,8 +50,8 @@ class Cameras:
         return {name: features[name] for name in self.spaces}
 
     def _cloud(self, ids: np.ndarray, depths: Tensor) -> Tensor:
-        places = self._engine.read("cam_xpos", ids)[:, self._ids, :, None]
-        axes = self._engine.read("cam_xmat", ids)[:, self._ids].unflatten(2, (3, 3))
+        places = self._engine.read("cam_xpos", ids, np.array(self._ids))[..., None]
+        axes = self._engine.read("cam_xmat", ids, np.array(self._ids)).unflatten(2, (3, 3))
         poses, depths = torch.cat([axes, places], 3).flatten(0, 1), depths.flatten(2).flatten(0, 1)
         if self._engine.gives_tensors:
             rays = self._rays.repeat(len(ids), 1, 1)

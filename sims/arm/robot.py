@@ -62,8 +62,9 @@ def inverse_kinematics(hands: Tensor) -> Tensor:
 def yaw_of(quaternions: Tensor) -> Tensor:
     """From wxyz. A thing that has rolled may have its x axis upright; its y axis is level then."""
     w, x, y, z = quaternions.unbind(-1)
-    by_x = (x * y + w * z).atan2(0.5 - y * y - z * z)
-    by_y = (w * z - x * y).atan2(0.5 - x * x - z * z)
+    _, xx, yy, zz = (quaternions * quaternions).unbind(-1)
+    xy, wz = x * y, w * z
+    by_x, by_y = (xy + wz).atan2(0.5 - yy - zz), (wz - xy).atan2(0.5 - xx - zz)
     return torch.where((x * z - w * y).abs() < 0.35, by_x, by_y)
 
 
@@ -73,4 +74,5 @@ def z_axis_of(quaternions: Tensor) -> Tensor:
 
 
 def wrap(angle: Tensor, period: float | Tensor = math.pi) -> Tensor:
-    return (angle + period / 2) % period - period / 2
+    half = period / 2
+    return (angle + half) % period - half

@@ -34,27 +34,27 @@ class ArmSimulation(Task):
         prefixes = [f"{mount}_" for mount in task.workspaces]
         try:
             model = robot.build_model(task.scene, list(task.workspaces))
-            self._things = [model.body(name).id for name in task.things]
+            self._things = np.array([model.body(name).id for name in task.things], int)
         except (ValueError, KeyError) as error:
             raise InputError(f"The scene {task.scene} cannot be used: {error}") from error
-        self._grips = [model.site(f"{prefix}grip").id for prefix in prefixes]
-        self._palms = model.site_bodyid[self._grips].tolist()
+        self._grips = np.array([model.site(f"{prefix}grip").id for prefix in prefixes])
+        self._turning = np.concatenate([model.site_bodyid[self._grips], self._things])
         joints = [[model.joint(p + j).qposadr[0] for j in (*JOINTS, "finger")] for p in prefixes]
 
         self.engine = open_engine(model, size, threads, options)
-        self.joints = torch.tensor(joints, device=self.engine.device)
-        self.bases = _bases(model, list(task.workspaces))
+        self.joints, self.bases = np.array(joints), _bases(model, list(task.workspaces))
         self._symmetries = self._tensor(list(task.things.values()))
         boxes = np.array(list(task.workspaces.values()))
         floor, ceiling = boxes[:, 0].min(0), boxes[:, 1].max(0)
-        self._reach = self._tensor([floor - OUT_OF_REACH, ceiling + OUT_OF_REACH])
+        self._reach = self._tensor([floor - OUT_OF_REACH, ceiling + OUT_OF_REACH]).unbind()
         self._cameras = Cameras(self.engine, options, (floor - OUT_OF_REACH, ceiling + 0.02))
-        self._starts = Starts(self.engine, task, self.bases, np.array(joints), options.randomise)
+        self._starts = Starts(self.engine, task, self.bases, self.joints, options.randomise)
         self._goals = self._tensor(np.zeros((size, task.goal_size)))
         self._instructions = [""] * size
         self._known: tuple[Any, Any] = None, None
 
         self.action_spec = _action_spec(boxes, prefixes, options.control)
+        self._bounds = self.action_spec.bounds()
         self._poses_name = PRIVILEGED if options.sensors else ENVIRONMENT_STATE
         states = self._states(np.arange(1))
         self.spaces = {n: Box(-10, 10, tuple(states[n].shape[1:])) for n in states}
@@ -67,7 +67,7 @@ class ArmSimulation(Task):
                 self._goals[index] = self._tensor(start.goal)
 
     def step(self, ids: np.ndarray, actions: np.ndarray) -> Status:
-        actions = actions.clip(*self.action_spec.bounds())
+        actions = actions.clip(*self._bounds)
         wanted, grip = (
             self._tensor(actions).unflatten(1, (len(self._grips), -1)).tensor_split([-1], 2)
         )
@@ -78,7 +78,7 @@ class ArmSimulation(Task):
             targets = hands + torch.cat([move, turn.clamp(-MAX_TURN, MAX_TURN)], 2)
             joints = inverse_kinematics(targets - self._tensor(self.bases))
         else:
-            joints = self.engine.read("qpos", ids)[:, self.joints[:, :-1]]
+            joints = self.engine.read("qpos", ids, self.joints[:, :-1])
             joints = joints + (wanted - joints).clamp(-MAX_JOINT_TRAVEL, MAX_JOINT_TRAVEL)
         controls = torch.cat([joints, grip * MAX_OPENING / 2], 2).flatten(1)
         diverged = self.engine.step(ids, controls, robot.SUBSTEPS)
@@ -91,7 +91,7 @@ class ArmSimulation(Task):
         )
 
     def instructions(self, ids: np.ndarray) -> list[str]:
-        return [self._instructions[index] for index in ids]
+        return [self._instructions[index] for index in ids.tolist()]
 
     def render(self, index: int) -> np.ndarray:
         return on_host(self.engine.look(np.array([index]), (0,), 256).colours[0, 0])
@@ -113,11 +113,11 @@ class ArmSimulation(Task):
             joints = inverse_kinematics(torch.tensor(targets[..., :4] - self.bases))
             targets = np.concatenate([joints.numpy(), targets[..., 4:]], 2)
         flat = targets.reshape(len(targets), -1)
-        return flat.clip(*self.action_spec.bounds()).astype(np.float32)
+        return flat.clip(*self._bounds).astype(np.float32)
 
     def _states(self, ids: np.ndarray) -> dict[str, Tensor]:
         hands, poses, _ = self._placed(ids)
-        joints = self.engine.read("qpos", ids)[:, self.joints]
+        joints = self.engine.read("qpos", ids, self.joints)
         arms = [hands, joints[..., -1:] * (2 / MAX_OPENING)]
         if self._options.control == "joints" or self._options.joint_state:
             arms.append(joints[..., :-1])
@@ -128,12 +128,12 @@ class ArmSimulation(Task):
 
     def status(self, ids: np.ndarray, diverged: np.ndarray) -> Status:
         hands, poses, upright = self._placed(ids)
-        openings = 2 * self.engine.read("qpos", ids)[:, self.joints[:, -1]]
+        openings = 2 * self.engine.read("qpos", ids, self.joints[:, -1])
         named, tilts = (
             dict(zip(self.task.things, x.unbind(1), strict=True)) for x in (poses, upright)
         )
         stages = self.task.stages(View(hands, openings, named, self._goals[ids]))
-        outside = (poses[..., :3] < self._reach[0]) | (poses[..., :3] > self._reach[1])
+        outside = (places := poses[..., :3]).clamp(*self._reach) != places
         failed = outside.flatten(1).any(1) | self.task.failed(tilts)
         *reached, lost = on_host(torch.stack([*stages, failed])) & ~diverged
         stage = (np.arange(1, len(reached) + 1)[:, None] * reached).max(0)
@@ -146,11 +146,11 @@ class ArmSimulation(Task):
         """
         if self._known[0] != (moment := (self.engine.changes, ids.tobytes())):
             read, arms = self.engine.read, len(self._grips)
-            turns = read("xquat", ids)[:, self._palms + self._things]
+            turns = read("xquat", ids, self._turning)
             yaws = yaw_of(turns)[..., None]
-            hands = torch.cat([read("site_xpos", ids)[:, self._grips], yaws[:, :arms]], 2)
+            hands = torch.cat([read("site_xpos", ids, self._grips), yaws[:, :arms]], 2)
             turned = wrap(yaws[:, arms:], self._symmetries[:, None])
-            poses = torch.cat([read("xpos", ids)[:, self._things], turned], 2)
+            poses = torch.cat([read("xpos", ids, self._things), turned], 2)
             self._known = moment, (hands, poses, 1 - 2 * turns[:, arms:, 1:3].square().sum(2))
         placed: tuple[Tensor, Tensor, Tensor] = self._known[1]
         return placed

@@ -1,6 +1,7 @@
 """Parts for scripts and stages. Poses are (n, 4); targets are (n, 5), with the grip last."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -22,8 +23,10 @@ def error(pose: Tensor, goal: Tensor, symmetry: float = SQUARE) -> Tensor:
 
 def shifted(pose: Tensor, y: float = 0.0, z: float = 0.0) -> Tensor:
     """Along the pose's own y axis, and up."""
-    yaw = pose[:, 3]
-    return pose + torch.stack([-y * yaw.sin(), y * yaw.cos(), 0 * yaw + z, 0 * yaw], 1)
+    moved = pose + pose.new_tensor([0, 0, z, 0])
+    if y:
+        moved[:, :2] += y * torch.stack([-pose[:, 3].sin(), pose[:, 3].cos()], 1)
+    return moved
 
 
 def resting(pose: Tensor, goal: Tensor, radius: float) -> Tensor:
@@ -35,7 +38,8 @@ def choose(condition: Tensor, then: Tensor, otherwise: Tensor) -> Tensor:
     return torch.where(condition[:, None], then, otherwise)
 
 
-class Grasp(NamedTuple):
+@dataclass(frozen=True)
+class Grasp:
     """One hand, and the place where it should take hold of a thing."""
 
     hand: Tensor
@@ -50,19 +54,22 @@ class Grasp(NamedTuple):
     ) -> "Grasp":
         return cls(view.hands[:, arm], view.openings[:, arm], handle, width, symmetry)
 
-    @property
-    def reached(self) -> Tensor:
-        return (self.handle - self.hand)[:, :3].norm(dim=1) < 0.03
+    @cached_property
+    def distance(self) -> Tensor:
+        return (self.handle - self.hand)[:, :3].norm(dim=1)
 
-    @property
+    @cached_property
+    def reached(self) -> Tensor:
+        return self.distance < 0.03
+
+    @cached_property
     def holding(self) -> Tensor:
         return self.reached & ((self.opening - self.width).abs() < 0.006)
 
     @property
     def clear(self) -> Tensor:
         """The fingers are open or away, so they do not support the thing."""
-        away = (self.handle - self.hand)[:, :3].norm(dim=1) > 0.06
-        return away | (self.opening > (self.width + MAX_OPENING) / 2)
+        return (self.distance > 0.06) | (self.opening > (self.width + MAX_OPENING) / 2)
 
     def take(self) -> Tensor:
         """Come down on the handle with open fingers, and close them there."""

@@ -6,14 +6,16 @@ episode's end is the true last one.
 
 import importlib
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import torch
 from gymnasium.spaces import Dict, flatdim, flatten_space
+from pydantic import Field
 from torch import Tensor
 
-from embodied.spec import STATE, InputError, Interface, Observations
+from embodied.spec import STATE, InputError, Interface, Observations, Settings, settings_files
 from embodied.spec.native import load_triton
 from embodied.spec.observations import POINTS, PRIVILEGED, on_host
 from sims.envs import Envs, Outcome, Steps, describe_actions, step_in_batches
@@ -28,6 +30,12 @@ from mani_skill.envs.utils.observations import parse_obs_mode_to_struct  # noqa:
 from mani_skill.utils.registration import make  # noqa: E402
 
 MODES = ("state", "rgb", "depth", "rgbd", "rgb+depth", "pointcloud")
+_Corner = tuple[float, float, float]
+
+
+class _Cloud(Settings):
+    crop: tuple[_Corner, _Corner] = features.TABLE_TOP
+    points: int = Field(default=features.POINT_COUNT, ge=1, le=65_536, strict=True)
 
 
 def on_gpu(options: Mapping[str, Any]) -> bool:
@@ -50,8 +58,8 @@ class ManiSkillEnvs(Envs):
             "render_backend": "gpu" if torch.cuda.is_available() else "cpu",
         } | dict(options)
         self._options["sim_backend"] = "physx_cuda" if self._on_gpu else "physx_cpu"
-        self._crop = self._options.pop("crop", features.TABLE_TOP)
-        self._point_count = self._options.pop("points", features.POINT_COUNT)
+        ours = {key: self._options.pop(key) for key in _Cloud.model_fields if key in options}
+        self._cloud = settings_files.validate(_Cloud, ours, "env.options")
         if (mode := self._options["obs_mode"]) not in MODES:
             raise InputError(f"env.options.obs_mode is {mode}, not one of {', '.join(MODES)}.")
         self._scenes: dict[int, Any] = {}  # made on first use
@@ -105,7 +113,8 @@ class ManiSkillEnvs(Envs):
 
     def operator(self, size: int, rng: np.random.Generator) -> Operator:
         state = PRIVILEGED if PRIVILEGED in self.interface.features else STATE
-        return scripted_operator(self._task, self._scene(0), state, size, rng)
+        with _revealing(scene := self._scene(0)):
+            return scripted_operator(self._task, scene, state, size, rng)
 
     def render(self) -> np.ndarray | None:
         return on_host(self._scene(0).render_rgb_array()[0])
@@ -180,10 +189,11 @@ class ManiSkillEnvs(Envs):
     def _named(self, scene: Any, observation: Any, info: Any) -> dict[str, Tensor]:
         if isinstance(observation, Tensor):
             return {STATE: observation.float()}
-        named = {STATE: features.state_of(observation), PRIVILEGED: _true_state(scene, info)}
+        with _revealing(scene):
+            named = {STATE: features.state_of(observation), PRIVILEGED: scene.get_obs(info).float()}
         if "pointcloud" in observation:
             xyzw = observation["pointcloud"]["xyzw"]
-            named[POINTS] = features.cloud_of(xyzw, self._crop, self._point_count)
+            named[POINTS] = features.cloud_of(xyzw, self._cloud.crop, self._cloud.points)
         for camera, textures in observation["sensor_data"].items():
             for texture, values in textures.items():
                 name = features.CAMERA_PREFIXES[texture] + camera
@@ -191,15 +201,15 @@ class ManiSkillEnvs(Envs):
         return named
 
 
-def _true_state(scene: Any, info: Any) -> Tensor:
+@contextmanager
+def _revealing(scene: Any) -> Iterator[None]:
     """Tasks reveal poses by their mode, and nothing marks which entries a robot would lack."""
     mode = scene._obs_mode, scene.obs_mode_struct
     scene._obs_mode, scene.obs_mode_struct = "state", parse_obs_mode_to_struct("state")
     try:
-        state: Tensor = scene.get_obs(info).float()
+        yield
     finally:
         scene._obs_mode, scene.obs_mode_struct = mode
-    return state
 
 
 def _rows(tree: Any, rows: Tensor) -> Any:

@@ -9,10 +9,7 @@ from torch import Tensor
 from embodied.spec.observations import DEPTHS, IMAGES
 from sims.clouds import Bounds, thin_out
 
-TABLE_TOP: Bounds = (
-    (-0.6, -0.6, 0.005),
-    (0.6, 0.6, 0.6),
-)  # of its table-top scenes, less the table
+TABLE_TOP = ((-0.6, -0.6, 0.005), (0.6, 0.6, 0.6))  # of its table-top scenes, less the table
 POINT_COUNT = 1024
 CAMERA_PREFIXES = {"rgb": IMAGES, "depth": DEPTHS}
 

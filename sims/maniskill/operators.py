@@ -46,9 +46,7 @@ class _Operator:
     ) -> None:
         self._script, self._feature, self._turns = script, feature, scene.control_mode == MODES[0]
         self._unsteadiness = Unsteadiness(size, 1, rng)
-        mode, scene._obs_mode = scene._obs_mode, "state"  # in which these tasks reveal poses
         layout = scene._get_obs_state_dict(scene.get_info())
-        scene._obs_mode = mode
         self._sizes = {k: v[0].numel() for part in layout.values() for k, v in part.items()}
 
     def act(self, ids: np.ndarray, observations: Observations) -> np.ndarray:
@@ -72,6 +70,7 @@ class _Operator:
 def scripted_operator(
     task: str, scene: Any, feature: str, size: int, rng: np.random.Generator
 ) -> _Operator:
+    """`scene` must be in the mode `state`, whose layout the operator learns."""
     if task not in SCRIPTS:
         raise InputError(
             f"Only {' and '.join(SCRIPTS)} have a scripted operator. Give demonstrations with "

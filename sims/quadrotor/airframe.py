@@ -12,6 +12,7 @@ from embodied.spec import GRAVITY, Settings, settings_files
 
 ROTORS = ("front_right", "rear_right", "rear_left", "front_left")  # the order of every command
 THRUST_TO_WEIGHT = (1.3, 20)
+THRUST_DOUBT = 1.5  # a factor; a battery's charge alone takes much of it
 # These matter to an export, and not to training.
 WIRING = {"board", "motor_order", "battery_compensation", "throttle_curve", "max_rpm"}
 
@@ -76,8 +77,11 @@ class Airframe(Settings):
 
     @property
     def hover_speed(self) -> float:
+        return self.speed_to_lift(1)
+
+    def speed_to_lift(self, share_of_weight: float) -> float:
         constant, linear, square = self.thrust_curve
-        needed = 1 / self.thrust_to_weight - constant
+        needed = max(share_of_weight / self.thrust_to_weight - constant, 1e-9)
         return 2 * needed / (linear + math.sqrt(linear**2 + 4 * square * needed))
 
     def thrust_n(self, speed: float) -> float:
@@ -92,7 +96,7 @@ class Airframe(Settings):
             self.motor_lag_s or 0.035,
             self.yaw_torque_m or 0.14 * self.arm_length_m,
             self.drag_per_s or (0.3, 0.3),
-            doubt.thrust or 1.5,
+            doubt.thrust or THRUST_DOUBT,
             doubt.inertia or (1.8 if self.inertia_kg_m2 else 2.5),
             doubt.motor_lag or (1.8 if self.motor_lag_s else 4),
             doubt.yaw_torque or (1.8 if self.yaw_torque_m else 3),

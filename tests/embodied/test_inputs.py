@@ -4,14 +4,17 @@ import made
 import numpy as np
 import pytest
 import toy
+from gymnasium.spaces import Box
 
 from embodied.config_files import load_config
 from embodied.data.episode import Outcome, worth_imitating
 from embodied.data.objective import Objective
 from embodied.data.reading import read_dataset
-from embodied.inputs import environments, gather
+from embodied.inputs import gather
+from embodied.simulators import environments
 from embodied.spec import STATE, InputError
 from sims.adapters import open_envs
+from sims.envs import describe_actions
 
 
 def gathered(path, columns, ends, *settings):
@@ -80,6 +83,26 @@ def test_camera_names_that_differ_show_both_lists_and_a_mapping_that_works(tmp_p
         gathered(tmp_path, columns, [8], *settings)
     inputs = gathered(tmp_path, columns, [8], *settings, str(e.value).split("'")[1])
     assert inputs.interface.features == {STATE: (2,), "observation.image": (96, 96, 3)}
+
+
+def test_rl_without_a_trial_needs_data_with_outcomes(tmp_path):
+    settings = ["env.id=toy:Reach-v0", "evaluation.trial=0"]
+    with pytest.raises(InputError, match=r"evaluation\.trial cannot be 0"):
+        gathered(tmp_path, *toy.demonstrate(2), *settings)
+    assert gathered(tmp_path, *toy.demonstrate(2), *settings, "stages=[imitate]").episodes
+
+
+def test_depth_alone_does_not_train_a_blind_policy(tmp_path):
+    columns, ends = toy.demonstrate(2)
+    with pytest.raises(InputError, match="give depth, which a policy cannot read"):
+        gathered(tmp_path, columns | {"depth": np.ones((32, 8, 8))}, ends)
+
+
+def test_float64_bounds_hold_for_float32_actions():
+    space = Box(-0.1, 0.3, (1,), np.float64)
+    for bound in describe_actions(space).bounds():
+        assert bound.astype(float) in space
+        assert abs(bound) == pytest.approx(0.1 if bound < 0 else 0.3)
 
 
 def test_an_environment_that_breaks_its_own_declaration_is_refused(monkeypatch):

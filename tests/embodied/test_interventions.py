@@ -23,13 +23,13 @@ from embodied.data.reading import read_dataset
 from embodied.data.replay import Replay
 from embodied.evaluation import Score
 from embodied.export import onnx_model
-from embodied.inputs import environments
 from embodied.rewards.classifier import ClassifierLearner, SuccessClassifier
 from embodied.robot.onnx_pilot import OnnxPilot
 from embodied.robot.pilots import pack, unpack
 from embodied.rollout.attended import Attendance, typical_step
 from embodied.rollout.collector import Batch, Collector
 from embodied.rollout.drivers import Deployed, Driver, Stochastic
+from embodied.simulators import environments
 from embodied.spec import STATE, Actor
 from policies.config import Exploration, PolicyConfig
 from policies.fitting import untrained

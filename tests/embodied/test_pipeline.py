@@ -6,7 +6,9 @@ import re
 import subprocess
 import sys
 import zipfile
+from contextlib import suppress
 
+import commands
 import gymnasium
 import pytest
 from commands import HUMAN_DATA, SUPPORT, TINY, embodied, refusal
@@ -91,7 +93,9 @@ def test_the_final_policy_works_in_a_plain_gymnasium_loop(learned):
 
 
 def test_eval_repeats_the_runs_own_test(learned):
-    score = json.loads(embodied("eval", learned[0], "--episodes", 300, "--json").stdout)
+    output = embodied("eval", learned[0], "--episodes", 300, "--json", "env.options.loud=true")
+    assert "A simulator is starting" in output.stderr
+    score = json.loads(output.stdout)
     final = stages(learned[0])["distill"]
     for key in ("success_rate", "interval", "episodes", "mean_steps"):
         assert score[key] == final[key]
@@ -229,6 +233,19 @@ def test_human_data_runs_in_gym_pusht_on_two_processes(tmp_path):
     blueprint = policies.load(tmp_path).blueprint
     assert (blueprint.anchors, blueprint.angles) == ((0, 1), (4,))
     assert (tmp_path / "report.html").read_text().count("image/webp") == 2
+
+
+def test_a_terminal_shows_progress_bars(tmp_path, demonstrations):
+    ours, theirs = os.openpty()
+    command = ["train", TINY, "--data", demonstrations, "stages=[imitate]", "imitate.updates=2000"]
+    prelude = f"import os; os.dup2({theirs}, 2); os.environ['TERM'] = 'xterm'"
+    shown = b""
+    with commands.start(*command, "--out", tmp_path, prelude=prelude, pass_fds=[theirs]):
+        os.close(theirs)
+        with suppress(OSError):  # the terminal has closed
+            while part := os.read(ours, 4096):
+                shown += part
+    assert re.search(rb"imitate-updates.*\d+/2000", shown)
 
 
 def test_the_wheel_runs_a_preset_outside_the_checkout(tmp_path):

@@ -5,6 +5,7 @@ import time
 import pytest
 import toy
 from commands import TINY, embodied, refusal, start
+from safetensors.numpy import load_file
 
 PUSH_T = [TINY, "--env", "embodied/PushT-v0", "demonstrations=10", "env.max_steps=30"]
 
@@ -50,6 +51,12 @@ def test_an_interrupted_run_ends_exactly_as_an_unbroken_one(tmp_path, settings, 
             break
         assert process.returncode == (130 if attempt == 1 else -signal.SIGKILL)
     assert attempt >= 2
+    *_, last = json.loads((tmp_path / "whole/summary.json").read_text())["stages"]
+    if last["name"] == "distill":  # the student had five updates after each of three rounds
+        assert (
+            load_file(tmp_path / "whole/stages/online/distillation.safetensors")["optimiser/0"]
+            == 15
+        )
     assert outcome(tmp_path / "broken") == outcome(tmp_path / "whole")
 
 

@@ -1,6 +1,10 @@
 """Whole commands on cameras and point clouds, and on simulators that misbehave."""
 
 import json
+import os
+import subprocess
+import sys
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -10,8 +14,10 @@ from commands import TINY, embodied
 import policies
 from embodied.data.reading import read_dataset
 from embodied.doctor import PROBES, Probe, run_probe
-from embodied.spec import STATE
+from embodied.rollout.teacher import Teacher
+from embodied.spec import STATE, InputError
 from embodied.spec.observations import PRIVILEGED
+from sims.adapters import open_envs
 
 
 def summary(run):
@@ -119,6 +125,23 @@ def test_a_teacher_learns_from_the_dense_reward_and_demonstrates(tmp_path):
     episodes = read_dataset(tmp_path).episodes
     assert np.mean([episode.succeeded for episode in episodes]) >= 0.9
     assert (episodes[0].task, episodes[0].observations[STATE].shape[1]) == ("Reach the goal", 2)
+
+
+@pytest.mark.parametrize(
+    ("env_id", "cause"),
+    [("toy:Seen-v0", "needs the true state"), ("toy:Reach-v0", "learns nothing")],
+)
+def test_a_teacher_that_could_not_learn_is_refused(env_id, cause):
+    with pytest.raises(InputError, match=cause):
+        Teacher(open_envs(env_id, {}, 4)).train(100, 0, print)
+
+
+def test_a_gpu_path_that_cannot_run_is_never_passed():
+    script = Path(__file__).parents[2] / "benchmarks" / "gpu_check.py"
+    hidden = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True, env=hidden)
+    results = {line.split("|")[2].strip() for line in done.stdout.splitlines()[1:]}
+    assert (done.returncode, results) == (2, {"unverified"})
 
 
 def test_the_doctor_outlives_a_crash_and_names_the_fix():

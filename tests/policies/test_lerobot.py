@@ -6,6 +6,7 @@ import torch
 from commands import TINY, embodied
 
 import policies
+from embodied.export.targets import export
 from embodied.spec import STATE, InputError
 from embodied.spec.observations import ENVIRONMENT_STATE
 
@@ -76,6 +77,12 @@ def test_rl_starts_from_it(tmp_path):
     assert [stage["name"] for stage in stages] == ["offline", "online", "distill"]
     start, online = (policies.load(tmp_path / "run" / "stages" / s) for s in ("start", "online"))
     assert not torch.equal(next(start.head.parameters()), next(online.head.parameters()))
+
+
+def test_it_is_exported_as_it_is(tmp_path):
+    sampler = {"noise_scheduler_type": "DDIM", "num_inference_steps": 1}
+    saved_by_lerobot(tmp_path / "theirs", [TOP], **sampler)
+    assert "agrees" in export(tmp_path / "theirs", "onnx", tmp_path / "onnx")[1]
 
 
 def test_missing_statistics_are_refused(tmp_path):

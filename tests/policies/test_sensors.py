@@ -114,9 +114,24 @@ def test_a_backbone_has_its_pretrained_weights_and_is_saved_with_the_policy(tmp_
     )
 
 
+@pytest.mark.parametrize("tune", [False, True])
+def test_a_backbone_has_gradients_only_if_it_is_tuned_and_it_exports(tmp_path, tune):
+    images = {"backbone": "timm/resnet18.a1_in1k", "size": 32, "tune": tune}
+    policy = policy_of({key: FEATURES[key] for key in (STATE, LEFT)}, images=images, steps=1)
+    encoder = policy.sensors[LEFT]
+    encoder(encoder.typical(torch.rand(2, *encoder.shape)), torch.zeros(2, 3))[
+        :, 0
+    ].sum().backward()
+    assert (next(encoder.trunk.parameters()).grad is not None) == tune
+    if tune:
+        save_policy(policy, tmp_path / "policy")
+        assert "agrees" in export(tmp_path, "onnx", tmp_path / "onnx")[1]
+
+
 def test_onnx_takes_frames_and_c_refuses_them(tmp_path):
     save_policy(
-        policy_of(head="flow", points={"count": 16, "hand": [0, 1, 2]}), tmp_path / "policy"
+        policy_of(head="flow", points={"count": 16, "hand": [0, 1, 2], "feelers": 8}),
+        tmp_path / "policy",
     )
     inputs, agreement = export(tmp_path, "onnx", tmp_path / "onnx")
     assert f"{LEFT} ['batch', 1, 60, 80, 3]" in inputs

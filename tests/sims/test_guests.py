@@ -38,6 +38,21 @@ def test_metaworld_runs_on_its_own_mujoco_and_its_expert_succeeds():
     np.testing.assert_array_equal(again, episodes[0].observations[STATE][0])
 
 
+def test_libero_gives_the_features_of_lerobots_data_sets(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(SUPPORT / "libero_stand_in"))
+    with pytest.raises(InputError, match="libero/SUITE/NUMBER"):
+        open_envs("libero/libero_10/2", {}, 1)
+    with closing(open_envs("libero/libero_10/1", {"resolution": 8}, 2)) as envs:
+        ids = np.arange(2)
+        seen, words = envs.reset(ids, [3, 4]), envs.instructions(ids)
+        steps = envs.step(ids, np.eye(7, dtype=np.float32)[[[2] * 3, [0] * 3]])
+    assert (seen[STATE].shape, words) == ((2, 8), ["open drawer 1"] * 2)
+    assert seen[STATE][0, 0] != seen[STATE][1, 0]
+    corners = [seen[f"observation.images.{name}"][0, -1, -1, 0] for name in ("image", "image2")]
+    assert corners == [255, 127]
+    assert (steps.lengths.tolist(), steps.success.tolist()) == ([2, 3], [True, False])
+
+
 @pytest.mark.parametrize(
     ("env_id", "python", "cause"),
     [

@@ -1,7 +1,9 @@
+import json
 from contextlib import closing
 
 import numpy as np
 import pytest
+from commands import embodied
 
 from embodied.config import EnvConfig
 from embodied.data.maniskill_replay import replay
@@ -57,6 +59,29 @@ def test_a_users_task_gives_points_and_keeps_poses_from_the_policy():
             envs.operator(1, np.random.default_rng(0))
     assert (seen[STATE].shape, seen[PRIVILEGED].shape) == ((1, 29), (1, 42))
     assert np.linalg.norm(seen[POINTS][0] - seen[PRIVILEGED][0, 29:32], axis=1).min() < 0.035
+
+
+def test_a_teacher_on_state_records_a_users_task_with_cameras(tmp_path):
+    options = json.dumps(HAND | SMALL | {"obs_mode": "rgbd"})
+    settings = ["env.count=1", f"env.options={options}", "--episodes", 2, "--out", tmp_path]
+    brief = "import embodied.rollout.teacher as teacher; teacher.DECISIONS = 40"
+    embodied(
+        "collect",
+        "--env",
+        "own_maniskill:Hover-v1",
+        "--teacher-steps",
+        80,
+        *settings,
+        prelude=brief,
+    )
+    seen = read_dataset(tmp_path).episodes[0].observations
+    assert next(seen[CAMERA].blocks()).std() > 10
+    assert 0.2 < np.median(next(seen["observation.depth.base_camera"].blocks())) < 2  # m
+
+
+def test_a_bad_crop_is_named():
+    with pytest.raises(InputError, match="crop"):
+        open_envs("maniskill/PickCube-v1", HAND | {"crop": [[0, 0], [1, 1]]}, 1)
 
 
 def test_two_robots_take_one_vector():

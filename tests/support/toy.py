@@ -1,5 +1,7 @@
 """Small environments as a user would write them, and their demonstrations."""
 
+import os
+
 import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Dict
@@ -10,7 +12,9 @@ class Reach(gymnasium.Env):
 
     metadata = {"render_modes": ["rgb_array"]}
 
-    def __init__(self, success_key="is_success", render_mode=None):
+    def __init__(self, success_key="is_success", render_mode=None, loud=False):
+        if loud:
+            os.write(1, b"A simulator is starting.\n")
         self.success_key, self.render_mode = success_key, render_mode
         spaces = {"agent_pos": Box(-9, 9, (2,)), "goal": Box(-9, 9, (2,)), "fixed": Box(0, 9, (1,))}
         self.observation_space, self.action_space = Dict(spaces), Box(-1, 1, (2,))

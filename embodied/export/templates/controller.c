@@ -39,10 +39,10 @@ static const float thrusts[] = {{ thrusts | braces }};
 static policy_state memory;
 static float target[10], forces[4];
 static bool healthy, engaged, grounded, cut;
-static int spinUpLeft, stillSteps;
+static int spinUpLeft, stillSteps, blindSteps;
 
 void controllerOutOfTreeInit(void) {
-  engaged = false;
+  engaged = cut = false; /* another controller may have seen the stop that ends a cut */
   grounded = !supervisorIsFlying(); /* this controller may be chosen in the air */
   spinUpLeft = SPIN_UP_STEPS;
   healthy = policy_self_test() == 0;
@@ -70,10 +70,11 @@ static float clamp(float x, float low, float high) { return x < low ? low : x > 
 static void followAxis(int axis, stab_mode_t mode, float position, float velocity,
                        float acceleration, float estimate) {
   if (mode != modeAbs) {
+    if (mode == modeDisable) velocity = 0.0f;
     position = clamp(target[axis] + DT * velocity, estimate - LEASH, estimate + LEASH);
     acceleration = 0.0f;
   }
-  const bool usable = mode != modeDisable && isfinite(position + velocity + acceleration);
+  const bool usable = isfinite(position + velocity + acceleration);
   if (usable) target[axis] = position;
   target[3 + axis] = usable ? velocity : 0.0f;
   target[6 + axis] = usable ? acceleration : 0.0f;
@@ -113,11 +114,12 @@ static float commandFor(float speed) {
 
 static void startFrom(const state_t *state) {
   policy_reset(&memory);
+  stillSteps = 0;
+  if (blindSteps) return;
   target[0] = state->position.x;
   target[1] = state->position.y;
   target[2] = state->position.z;
   target[9] = yawOf(&state->attitudeQuaternion);
-  stillSteps = 0;
 }
 
 static bool asksToClimb(const setpoint_t *s, const state_t *state) {
@@ -144,19 +146,22 @@ static void fly(const setpoint_t *setpoint, const sensorData_t *sensors, const s
       RADIANS_PER_DEGREE * sensors->gyro.y,
       RADIANS_PER_DEGREE * sensors->gyro.z};
   float speeds[4] = {IDLE_SPEED, IDLE_SPEED, IDLE_SPEED, IDLE_SPEED};
+  float sum = 0.0f;
+  for (int i = 0; i < 13; i++) sum += vehicle[i];
+  blindSteps = isfinite(sum) ? 0 : blindSteps + 1;
   if (grounded || !engaged) startFrom(state);
   if (grounded) {
     /* The policy would push against the floor, and wind its integral up. */
     if (spinUpLeft > 0) spinUpLeft--;
     const bool falling = state->velocity.z < -FALLING_SPEED;
-    grounded = !falling && (spinUpLeft > 0 || !asksToClimb(setpoint, state));
+    grounded = blindSteps || (!falling && (spinUpLeft > 0 || !asksToClimb(setpoint, state)));
   }
   if (!grounded) {
     follow(setpoint, state);
     policy_step(&memory, vehicle, target, speeds);
     grounded = hasLanded(state, speeds);
-    cut = memory.bad_steps > POLICY_PATIENCE;
   }
+  cut = blindSteps > POLICY_PATIENCE || memory.bad_steps > POLICY_PATIENCE;
   engaged = true;
   for (int motor = 0; motor < 4; motor++) forces[motor] = commandFor(speeds[rotors[motor]]);
 }

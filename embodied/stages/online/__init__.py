@@ -2,8 +2,6 @@
 
 from functools import partial
 
-import torch
-
 from embodied.algorithms.distillation import Distillation
 from embodied.stages.distill import visited_contexts
 from embodied.stages.online.dagger import dagger_rounds
@@ -30,11 +28,7 @@ def online(session: Session, given: Policy) -> Policy:
 
     def teach(policy: Policy, _: int) -> dict[str, float]:
         contexts = visited_contexts(policy, session.episodes, config.distill.states)
-        if policy.sensors and distillation.student.sensors:
-            distillation.student.sensors.load_state_dict(policy.sensors.state_dict())
-        return distillation.teach(
-            policy, contexts[torch.randint(len(contexts), (config.distill.states,))]
-        )
+        return distillation.teach(policy, contexts)
 
     for number, policy in enumerate(METHODS[config.online.method](session, given), 1):
         if config.distill.joint:

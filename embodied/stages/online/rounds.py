@@ -5,9 +5,10 @@ from functools import partial
 
 from embodied.data.episode import Episode, worth_imitating
 from embodied.rewards.classifier import ClassifierLearner, SuccessClassifier, is_marked
-from embodied.rollout.attended import USUAL_RATE_HZ, Attendance, typical_step
+from embodied.rollout.attended import Attendance, typical_step
 from embodied.rollout.collector import Batch
 from embodied.rollout.drivers import Driver
+from embodied.spec import USUAL_RATE_HZ
 from embodied.stages.session import Session
 from policies.policy import Policy
 

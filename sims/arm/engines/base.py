@@ -36,8 +36,11 @@ class Engine(ABC):
         """Returns which of them have diverged."""
 
     @abstractmethod
-    def read(self, field: str, ids: np.ndarray) -> Tensor:
-        """A float32 copy of qpos or one of POSES. Matrices are flat, row by row."""
+    def read(self, field: str, ids: np.ndarray, columns: np.ndarray) -> Tensor:
+        """Some joints of qpos, or bodies, sites or cameras of POSES, as a float32 copy.
+
+        Matrices are flat, row by row.
+        """
 
     @abstractmethod
     def look(self, ids: np.ndarray, cameras: tuple[int, ...], side: int) -> Pictures: ...

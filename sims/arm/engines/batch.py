@@ -43,8 +43,9 @@ class BatchEngine(Engine):
         self.batch.step(ids, substeps)
         return has_diverged(self.batch, ids)
 
-    def read(self, field: str, ids: np.ndarray) -> Tensor:
-        return torch.from_numpy(self._fields[field][ids].astype(np.float32))
+    def read(self, field: str, ids: np.ndarray, columns: np.ndarray) -> Tensor:
+        # Indexing in torch would wake its threads, which then spin against the physics.
+        return torch.from_numpy(self._fields[field].take(columns, 1)[ids].astype(np.float32))
 
     def look(self, ids: np.ndarray, cameras: tuple[int, ...], side: int) -> Pictures:
         if self._painted:

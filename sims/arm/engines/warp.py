@@ -80,8 +80,8 @@ class WarpEngine(Engine):
         flagged = (self._fields["overflow"][ids] & _BROKEN) != 0
         return (~sound | flagged).cpu().numpy()
 
-    def read(self, field: str, ids: np.ndarray) -> Tensor:
-        values = self._fields[field][ids]
+    def read(self, field: str, ids: np.ndarray, columns: np.ndarray) -> Tensor:
+        values = self._fields[field][ids][:, columns]
         return values.flatten(2) if values.ndim > 3 else values
 
     def look(self, ids: np.ndarray, cameras: tuple[int, ...], side: int) -> Pictures:

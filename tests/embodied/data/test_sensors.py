@@ -223,6 +223,7 @@ def test_robomimic_is_read_in_numeric_order_with_its_sparse_reward_as_success(tm
             )
             demo["obs/robot0_eef_pos"] = np.zeros((4, 3))
             demo["obs/agentview_image"] = np.full((4, 8, 8, 3), number, np.uint8)
+            demo["obs/arm/joints"], demo["obs/words"] = np.zeros((4, 6)), [b"lift"] * 4
         file["data"].attrs["env_args"] = json.dumps({"env_kwargs": {"control_freq": 20}})
     dataset = read_dataset(path)
     first, second = dataset.episodes
@@ -233,6 +234,7 @@ def test_robomimic_is_read_in_numeric_order_with_its_sparse_reward_as_success(tm
     )
     assert (frames_of(second, "observation.agentview_image") == 10).all()
     assert dataset.interface.action.rate_hz == 20
+    assert first.observations["observation.arm.joints"].shape == (5, 6)
 
     with h5py.File(path, "a") as file:
         del file["data/demo_10/obs/agentview_image"]

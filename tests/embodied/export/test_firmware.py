@@ -173,6 +173,40 @@ def test_a_setpoint_that_is_not_finite_does_not_move_it(airborne, mode, bad):
     assert np.abs(rows[200:, :3]).max() < 0.04
 
 
+def test_one_broken_estimate_at_a_handover_is_outlived(airborne):
+    modes = (VELOCITY,) * 4 + (OFF,)
+    airborne.commands(LEVEL * np.nan, np.zeros(10), modes)
+    rows = flights.fly(lambda *inputs: airborne(*inputs, modes), STOCK, lambda _: np.zeros(10), 2)
+    assert np.abs(rows[-1, :3]).max() < 0.1
+
+
+def test_a_lasting_broken_estimate_stops_the_idle_too(firmware):
+    commands = [firmware.commands(LEVEL * np.nan, ABOVE).any() for _ in range(15)]
+    assert (commands[0], commands[-1]) == (True, False)
+
+
+def test_a_cut_ends_when_the_controller_is_chosen_anew(airborne):
+    airborne.commands(LEVEL, ABOVE)
+    airborne.set(silence_ms=501)
+    assert not airborne.commands(LEVEL, ABOVE).any()
+    airborne.set(silence_ms=0)
+    airborne._library.controllerOutOfTreeInit()
+    assert airborne.commands(LEVEL, ABOVE).all()
+
+
+def test_altitude_hold_gives_up_a_far_target(airborne):
+    airborne.commands(LEVEL, 5 * np.eye(10)[0])
+    modes = (OFF, OFF, ABSOLUTE, OFF, OFF)
+    rows = flights.fly(lambda *inputs: airborne(*inputs, modes), STOCK, lambda _: np.zeros(10), 3)
+    assert abs(rows[-1, 0]) < 0.4
+
+
+def test_the_speed_of_a_landed_vehicle_follows_its_thrust_curve():
+    airframe = load_airframe("bolt_500g").model_copy(update={"thrust_curve": (0, 0.5, 0.5)})
+    lifted = 4 * airframe.thrust_n(airframe.speed_to_lift(0.6)) / 9.81
+    assert lifted == pytest.approx(0.6 * airframe.mass_kg)
+
+
 def test_corrected_wiring_is_never_ignored(tmp_path):
     frame, run = tmp_path / "frame.yaml", tmp_path / "run"
     frame.write_text(sizes := "mass_kg: 0.25\narm_length_m: 0.09\nmax_thrust_n: 0.9\n")
@@ -185,6 +219,9 @@ def test_corrected_wiring_is_never_ignored(tmp_path):
         export(run, "crazyflie", tmp_path / "out", force=True, airframe="bolt_500g")
     export(run, "crazyflie", tmp_path / "out", force=True, airframe=str(frame))
     assert "{ 1, 0, 2, 3 }" in (tmp_path / "out/src/controller.c").read_text()
+    frame.unlink()
+    with pytest.raises(InputError, match="is not here"):
+        export(run, "crazyflie", tmp_path / "other", force=True)
 
 
 def test_a_stop_setpoint_stops_the_motors(firmware):

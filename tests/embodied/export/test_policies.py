@@ -49,7 +49,7 @@ def test_c_plays_the_same_actions_as_the_policy(tmp_path, options):
 @pytest.mark.needs("cc")
 @pytest.mark.needs("arm-none-eabi-gcc")
 def test_that_c_builds_cleanly_for_a_cortex_m4f(tmp_path):
-    saved(tmp_path, head="one_step", steps=1, angles=(0,))
+    save_policy(made.policy(head="one_step", steps=1, angles=(0,)), tmp_path / "policy")
     export(tmp_path, "c", tmp_path / "c", force=False)
     command = ["arm-none-eabi-gcc", *STRICT, *CORTEX_M4F, "-O2", "-c", "policy.c"]
     assert subprocess.run(command, cwd=tmp_path / "c").returncode == 0
@@ -69,6 +69,8 @@ def test_c_that_differs_from_torch_is_not_exported(tmp_path, monkeypatch):
     [
         {"head": "diffusion", "steps": 3, "refined": True},
         {"head": "flow", "steps": 2, "angles": (0,)},
+        {"denoiser": "unet", "steps": 1},
+        {"denoiser": "transformer", "steps": 1},
     ],
     ids=str,
 )
@@ -100,4 +102,6 @@ def test_a_target_that_does_not_fit_is_refused(tmp_path):
     out = ["--out", tmp_path / "out"]
     assert "one-step" in refusal("export", tmp_path, "--target", "c", *out)
     assert "not a quadrotor" in refusal("export", tmp_path, "--target", "crazyflie", *out)
+    (empty := tmp_path / "empty").mkdir()
+    assert "current folder" in refusal("export", tmp_path, "--target", "c", "--out", ".", cwd=empty)
     assert "already exists" in refusal("export", tmp_path, "--target", "onnx", "--out", tmp_path)

@@ -8,7 +8,9 @@ from rig.lab import until
 
 from embodied.data.catalogue import Catalogue
 from embodied.data.reading import read_dataset
+from embodied.data.store import read_shard
 from embodied.robot.recorder import Recorder
+from embodied.robot.takes import Take, recover
 from embodied.robot.wishes import Quota
 from embodied.spec import STATE, ActionSpec, Actor, Interface
 from real_robot.records import Assignment, Step
@@ -69,6 +71,35 @@ def test_an_episode_that_cannot_be_written_waits_and_none_starts_meanwhile(tmp_p
         assert len(frames) == 21
         assert np.abs(frames[-1] - SEEN[name].astype(float)).max() <= (4 if "large" in name else 0)
     assert len(Catalogue(tmp_path).entries) == 3
+
+
+@pytest.mark.parametrize(
+    ("ending", "lost_bytes", "outcome", "steps"),
+    [
+        ("success", 0, "success", 3),
+        ("discard", 0, "discarded", 3),
+        (None, 0, "fault", 3),
+        (None, 9, "fault", 2),
+    ],
+)
+def test_what_a_kill_leaves_is_recovered_once(tmp_path, ending, lost_bytes, outcome, steps):
+    take = Take(tmp_path / "episode-000000.episodes.safetensors")
+    take.begin(INTERFACE, None, "Sort them.")
+    for step in range(3):
+        take.add(Step(SEEN, np.array([9.0]), np.array([step]), Actor.PERSON, False, step / 10, 0))
+    if ending:
+        take.end(SEEN, ending, {})
+    (log,) = tmp_path.iterdir()
+    left = log.read_bytes()[: -lost_bytes or None]
+    for expected in ([take.shard], []):  # the second time, as if killed just after storing it
+        log.write_bytes(left)
+        assert list(recover(tmp_path)) == expected
+        assert not log.exists()
+    (episode,) = read_shard(take.shard).episodes
+    assert (episode.outcome, episode.task) == (outcome, "Sort them.")
+    assert episode.actions[:, 0].tolist() == list(range(steps))
+    frames = np.concatenate([*episode.observations["observation.images.small"].blocks()])
+    np.testing.assert_array_equal(frames, [SEEN["observation.images.small"]] * (steps + 1))
 
 
 def test_a_failure_on_the_recorders_thread_reaches_the_control_loop(tmp_path):
