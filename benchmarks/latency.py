@@ -18,9 +18,12 @@ from embodied.evaluation import measure_latency
 def main(run: Path) -> None:
     episode = read_dataset(run / "tests").episodes[0]
     row("policy.act", "Median", "99th percentile")
-    for stage in ("imitate", "online", "distill"):
-        latency = measure_latency(policies.load(run / "stages" / stage / "policy"), episode, 5000)
-        row(stage, f"{latency.median:.3f} ms", f"{latency.p99:.3f} ms")
+    stages = {s: policies.load(run / "stages" / s) for s in ("imitate", "online", "distill")}
+    # In turns, since a machine's speed drifts.
+    turns = [{s: measure_latency(p, episode) for s, p in stages.items()} for _ in range(10)]
+    for stage in stages:
+        median, p99 = np.median([(turn[stage].median, turn[stage].p99) for turn in turns], 0)
+        row(stage, f"{median:.3f} ms", f"{p99:.3f} ms")
 
     row("Push-T environments", "Steps/s, ours", "Gymnasium's sync wrapper")
     for count in (1, 256, 4096):

@@ -61,7 +61,11 @@ class ActionCodec(nn.Module):
 
     def decode(self, chunk: Tensor, anchor: Tensor) -> Tensor:
         """The inverse, within the bounds. An entry that was never moved stays still."""
-        chunk = chunk.unflatten(1, (-1, anchor.shape[1]))
-        steps = chunk.shape[1]
-        actions = torch.addcmul(self.mean[:steps] + anchor[:, None], chunk, self.spread[:steps])
-        return actions.clamp(self.low, self.high)
+        mean, spread, chunk = (
+            self.mean,
+            self.spread,
+            torch.unflatten(chunk, 1, (-1, anchor.shape[1])),
+        )
+        if (steps := chunk.shape[1]) < mean.shape[0]:
+            mean, spread = mean[:steps], spread[:steps]
+        return torch.addcmul(mean + anchor.unsqueeze(1), chunk, spread).clamp(self.low, self.high)

@@ -77,7 +77,7 @@ class StateEncoder(nn.Module):
     def forward(self, states: Tensor) -> Tensor:
         """(batch, history, size) -> (batch, spec.size)"""
         if states.shape[1] == 1:  # there is no motion, and each tensor operation shows in latency
-            return self._context(self._pose(states[:, 0]))
+            return self._context(self._pose(states.select(1, 0)))
         poses = self._pose(states)
         return self._context(poses[:, -1], (poses.diff(dim=1) / self.motion_scale).flatten(1))
 

@@ -151,7 +151,7 @@ class Policy(nn.Module):
         if self.critic_encoder and privileged is not None:
             known = torch.cat([states, self._tensor(privileged)], 2)
             context = torch.cat([context, self.critic_encoder(known)], 1)
-        return context, self.codec.anchor(states[:, -1])
+        return context, self.codec.anchor(states.select(1, -1))
 
     def observe(self, window: Observations) -> tuple[Tensor, Tensor]:
         """Features of shape (batch, history, ...) -> the training context and the anchor."""
@@ -160,7 +160,9 @@ class Policy(nn.Module):
     def draw(self, context: Tensor, noise: Tensor | None = None) -> Tensor:
         """The standardised actions to carry out: (batch, execute * action size)."""
         head = self.head
-        chunk = head(context, head.noise(context) if noise is None else noise)[:, : head.executed]
+        chunk = head(context, head.noise(context) if noise is None else noise)
+        if chunk.shape[1] > head.executed:  # each tensor operation shows in a student's latency
+            chunk = chunk[:, : head.executed]
         return self.refiner(context, chunk) if self.refiner else chunk
 
     @torch.inference_mode()
@@ -183,11 +185,11 @@ class Policy(nn.Module):
 
     @torch.inference_mode()
     def _decide(self) -> np.ndarray:
-        percepts = self._tensor(np.array([state for state, _ in self._window]))
+        percepts = self._tensor(np.array([[state for state, _ in self._window]]))
         if self.sensors:
-            steps = zip(percepts[:, None], self._window, strict=True)
-            percepts = torch.cat([self.perceive(state, frames) for state, (_, frames) in steps])
-        return self.forward(percepts[None]).cpu().numpy()[0]
+            steps = zip(percepts.unbind(1), self._window, strict=True)
+            percepts = torch.stack([self.perceive(state, seen) for state, (_, seen) in steps], 1)
+        return self.forward(percepts).numpy(force=True)[0]
 
     def _perceive_window(self, window: Observations) -> Tensor:
         leading = next(iter(window.values())).shape[:2]

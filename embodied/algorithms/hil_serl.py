@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from embodied.algorithms.optimiser import Learner, Optimiser, follow
+from embodied.algorithms.optimiser import Learner, Optimiser, following
 from embodied.algorithms.values import ValueEnsemble
 from embodied.config import HilSerlConfig
 from embodied.data.replay import STATES, Replay, Steps
@@ -25,6 +25,8 @@ class HilSerl(Learner):
         self.policy, arm = policy, len(policy.head.arm)
         self.q = ValueEnsemble(policy.encoder.spec, arm, 2, 256, 2, sparse=False).to(policy.device)
         self.slow_policy, self.slow_q = deepcopy(policy), deepcopy(self.q)
+        slow = nn.ModuleList([self.slow_policy, self.slow_q])
+        self._follow = following(slow, nn.ModuleList([policy, self.q]))
         self.temperature = nn.ParameterList([torch.tensor(math.log(config.temperature))])
         self.temperature.to(policy.device)
         judging = nn.ModuleList([self.q, policy.head.grip_values, policy.sensors or nn.Identity()])
@@ -36,8 +38,7 @@ class HilSerl(Learner):
         config, batch = self._config, replay.draw(self._config.batch)
         context, loss = self._critic_loss(batch)
         metrics = {"critic_loss": self.critic_optimiser.step(loss)}
-        follow(self.slow_q, self.q, config.target_rate)
-        follow(self.slow_policy, self.policy, config.target_rate)
+        self._follow(config.target_rate)
         if (step + 1) % config.critic_updates_per_actor_update == 0:
             metrics["actor_loss"] = self.actor_optimiser.step(self._actor_loss(context.detach()))
         return metrics

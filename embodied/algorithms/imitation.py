@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from embodied.algorithms.optimiser import Learner, Optimiser, follow, warm_cosine
+from embodied.algorithms.optimiser import Learner, Optimiser, following, warm_cosine
 from embodied.config import ImitationConfig
 from policies.heads import DenoisingHead
 
@@ -17,6 +17,7 @@ class Imitation(Learner):
     def __init__(self, head: DenoisingHead, config: ImitationConfig) -> None:
         self._config = config
         self.average, self.current = head, deepcopy(head)
+        self.follow = following(self.average, self.current)
         self.optimiser = Optimiser(self.current, config.rate, config.weight_decay)
 
     def restart(self) -> None:
@@ -31,8 +32,8 @@ class Imitation(Learner):
 
 
 def descend_and_average(learner: Any, loss: Tensor, step: int, config: ImitationConfig) -> float:
-    """`learner` has an `optimiser`, the `current` network and its `average`."""
+    """`learner` has an `optimiser`, and `follow` for the average of its weights."""
     value: float = learner.optimiser.step(loss, warm_cosine(step, config.updates))
     # Early on the average is short, so that it forgets the random start.
-    follow(learner.average, learner.current, max(1 - config.ema, 9 / (10 + step)))
+    learner.follow(max(1 - config.ema, 9 / (10 + step)))
     return value

@@ -5,7 +5,7 @@ from copy import deepcopy
 import torch
 from torch import Tensor
 
-from embodied.algorithms.optimiser import Learner, Optimiser, follow
+from embodied.algorithms.optimiser import Learner, Optimiser, following
 from embodied.algorithms.values import ValueEnsemble
 from embodied.config import CriticConfig
 from embodied.data.experience import Transitions
@@ -23,6 +23,7 @@ class Critics(Learner):
         per_entry = config.latitude or (1.0,) * policy.interface.action.size
         self.latitude = torch.tensor(per_entry, device=policy.device).repeat(policy.config.execute)
         self.slow_q = deepcopy(self.q).requires_grad_(False)
+        self._follow = following(self.slow_q, self.q)
         self.optimiser = Optimiser(
             torch.nn.ModuleList([self.q, self.v]), config.rate, config.weight_decay
         )
@@ -37,7 +38,7 @@ class Critics(Learner):
         expectile = self._config.expectile
         weight = torch.where(v_target > self.v.value(v), expectile, 1 - expectile)
         loss = self.optimiser.step(q_loss + (weight * self.v.errors(v, v_target)).mean())
-        follow(self.slow_q, self.q, self._config.target_rate)
+        self._follow(self._config.target_rate)
         return {"critic_loss": loss, "value": v_target.mean().item()}
 
     def value(self, context: Tensor, chunk: Tensor) -> Tensor:

@@ -1,7 +1,8 @@
 """The one optimiser step that every update goes through."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import torch
@@ -91,10 +92,10 @@ def warm_cosine(step: int, steps: int) -> float:
     return min(1, 20 * (step + 1) / steps) * (1 + math.cos(math.pi * step / steps)) / 2
 
 
-@torch.no_grad()
-def follow(follower: nn.Module, leader: nn.Module, rate: float) -> None:
-    """Move one network's weights towards another's: an exponential moving average."""
-    torch._foreach_lerp_(list(follower.parameters()), list(leader.parameters()), rate)
+def following(follower: nn.Module, leader: nn.Module) -> Callable[[float], object]:
+    """Each call moves one network's weights that share towards another's: a moving average."""
+    weights = ([p.detach() for p in network.parameters()] for network in (follower, leader))
+    return partial(torch._foreach_lerp_, *weights)
 
 
 class Learner:

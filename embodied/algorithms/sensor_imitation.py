@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from embodied.algorithms.imitation import descend_and_average
-from embodied.algorithms.optimiser import Learner, Optimiser
+from embodied.algorithms.optimiser import Learner, Optimiser, following
 from embodied.algorithms.reconstruction import Reconstruction
 from embodied.config import WholeImitationConfig
 from embodied.data.demonstrations import FORESIGHT, Batch, Demonstrations
@@ -22,6 +22,7 @@ class SensorImitation(Learner):
     def __init__(self, policy: Policy, config: WholeImitationConfig) -> None:
         self._config = config
         self.average, self.current = policy, deepcopy(policy)
+        self.follow = following(self.average, self.current)
         sensors, encoder = self.current.sensors, policy.encoder
         assert sensors is not None
         pose_size = encoder.pose_size - sensors.size

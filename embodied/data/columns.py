@@ -13,6 +13,9 @@ class Columns:
     def __getitem__(self, name: str) -> Tensor:
         return self._stored[name][: self._filled[name]]
 
+    def take(self, name: str, rows: Tensor) -> Tensor:
+        return self._stored[name].index_select(0, rows)  # far quicker than indexing
+
     @property
     def names(self) -> list[str]:
         return list(self._stored)

@@ -94,15 +94,16 @@ class Experience:
         return rows
 
     def contexts(self, rows: Tensor) -> Tensor:
-        return self["context"][self["at"][rows]]
+        return self._columns.take("context", self._columns.take("at", rows))
 
     def transitions(self, rows: Tensor, look_ahead: bool = False) -> Transitions:
         """Over one chunk or, with `look_ahead`, over several: rewards then travel back faster."""
+        take = self._columns.take
         reward, discount, later = (
-            self[n][rows, int(look_ahead)] for n in ("reward", "discount", "later")
+            take(name, rows).select(1, int(look_ahead)) for name in ("reward", "discount", "later")
         )
         return Transitions(
-            self.contexts(rows), self["chunk"][rows], reward, discount, self["context"][later]
+            self.contexts(rows), take("chunk", rows), reward, discount, take("context", later)
         )
 
     def _add(self, episode: Episode, rewards: np.ndarray, context: Tensor, anchor: Tensor) -> None:

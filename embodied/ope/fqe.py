@@ -6,7 +6,7 @@ from copy import deepcopy
 import torch
 from torch import Tensor
 
-from embodied.algorithms.optimiser import Optimiser, follow, warm_cosine
+from embodied.algorithms.optimiser import Optimiser, following, warm_cosine
 from embodied.algorithms.values import ValueEnsemble
 from embodied.config import GateConfig
 from embodied.data.experience import Experience
@@ -28,6 +28,7 @@ def fitted_q(policies: Sequence[Policy], experience: Experience, config: GateCon
     shape = (config.members, config.width, 2, experience.sparse, len(policies))
     q = ValueEnsemble(first.critic_spec, first.head.executed, *shape).to(first.device)
     slow_q, optimiser = deepcopy(q), Optimiser(q, config.rate)
+    follow = following(slow_q, q)
 
     def choices(context: Tensor) -> Tensor:
         noise = first.head.noise(context)
@@ -51,7 +52,7 @@ def fitted_q(policies: Sequence[Policy], experience: Experience, config: GateCon
         optimiser.step(
             (errors * weights[batch, :, None]).mean(), warm_cosine(step, config.fqe_updates)
         )
-        follow(slow_q, q, TARGET_RATE)
+        follow(TARGET_RATE)
 
     starts = experience["start"][torch.arange(config.rollouts) % len(experience["start"])]
     return own_values(starts, choices(starts)).permute(2, 1, 0)

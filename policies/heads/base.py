@@ -18,7 +18,7 @@ class Head(nn.Module, ABC):
         self.executed = config.execute * action_size  # the leading entries, which are acted on
 
     def noise(self, context: Tensor) -> Tensor:
-        return torch.randn(len(context), self.size, device=context.device)
+        return torch.randn(context.shape[0], self.size, device=context.device)
 
     @abstractmethod
     def forward(self, context: Tensor, noise: Tensor) -> Tensor:
