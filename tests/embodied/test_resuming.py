@@ -12,7 +12,8 @@ PUSH_T = [TINY, "--env", "embodied/PushT-v0", "demonstrations=10", "env.max_step
 # Checkpoints after every third piece of work, so that some is always lost, and sends the
 # signal once this process has done the given number of pieces.
 INTERRUPT = """
-import itertools, os
+import itertools, os, signal
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs ignore it
 from embodied.journal import Journal
 pieces = itertools.count(1)
 def after_a_piece(journal):
@@ -53,10 +54,8 @@ def test_an_interrupted_run_ends_exactly_as_an_unbroken_one(tmp_path, settings, 
     assert attempt >= 2
     *_, last = json.loads((tmp_path / "whole/summary.json").read_text())["stages"]
     if last["name"] == "distill":  # the student had five updates after each of three rounds
-        assert (
-            load_file(tmp_path / "whole/stages/online/distillation.safetensors")["optimiser/0"]
-            == 15
-        )
+        student = load_file(tmp_path / "whole/stages/online/distillation.safetensors")
+        assert student["optimiser/0"] == 15
     assert outcome(tmp_path / "broken") == outcome(tmp_path / "whole")
 
 
