@@ -8,7 +8,7 @@ demo: install
 	$(BIN)/embodied train push_t
 
 # Torch's threads must not spin while the other worker needs their core.
-test: install .tools/metaworld/installed .tools/ros2/installed
+test: install $(foreach peer,metaworld ros2 servos,.tools/$(peer)/installed)
 	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 install: .venv/installed
@@ -22,11 +22,12 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-# opencv-python and pygame would install over their headless and community twins.
+# opencv-python and pygame would install over their headless and community twins, and
+# rustypot would be compiled.
 pins: $(UV)
-	$(UV) pip compile pyproject.toml --all-extras --universal --python-version 3.12 --quiet \
+	$(UV) pip compile pyproject.toml --all-extras --universal --upgrade --quiet \
 		--no-header --no-annotate --no-emit-package opencv-python --no-emit-package pygame \
-		--output-file requirements.txt
+		--no-emit-package rustypot --output-file requirements.txt
 
 $(UV):
 	$(PYTHON) -m venv .tools
@@ -44,6 +45,13 @@ $(UV):
 	$(UV) pip install --quiet --python .tools/ros2/bin/python 'ros-jazzy-rclpy[fastrtps]==7.1.6' \
 		ros-jazzy-sensor-msgs==5.3.6 ros-jazzy-std-srvs==5.3.6 ros-jazzy-trajectory-msgs==5.3.6 \
 		ros-jazzy-test-msgs==2.0.3 numpy
+	touch $@
+
+# lerobot's servo library, rustypot, has no build for Linux past Python 3.13.
+.tools/servos/installed: requirements.txt | $(UV)
+	$(UV) venv --quiet --allow-existing --no-project --python 3.13 .tools/servos
+	$(UV) pip install --quiet --python .tools/servos/bin/python --compile-bytecode \
+		--constraints requirements.txt 'lerobot[feetech,gamepad]' rustypot==1.16.0
 	touch $@
 
 # Without bytecode, the first import of torch or lerobot takes half a minute.

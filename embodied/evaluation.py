@@ -36,7 +36,7 @@ class Score(Settings):
     operator_share: float = 0.0  # of the steps, in takeovers
 
     @classmethod
-    def of(cls, episodes: Sequence[Episode]) -> "Score":
+    def of(cls, episodes: Sequence[Episode]) -> Score:
         count, successes = len(episodes), sum(e.succeeded and not e.helped for e in episodes)
         returns = np.array(
             [e.succeeded if e.rewards is None else e.rewards.sum() for e in episodes], float
@@ -55,7 +55,7 @@ class Score(Settings):
             operator_share=sum(e.by_operator.sum() for e in episodes if e.helped) / steps,
         )
 
-    def is_worse_than(self, other: "Score") -> bool:
+    def is_worse_than(self, other: Score) -> bool:
         """A one-sided test at 5%, on success or, where there is none, on the return."""
         if self.success_rate is None and other.success_rate is None:
             error = math.hypot(self.return_error, other.return_error)

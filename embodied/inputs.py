@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 class Inputs:
     interface: Interface  # of the policy
     episodes: list[Episode]
-    start: "Policy | None"
+    start: Policy | None
     stages: tuple[str, ...]
     notes: list[str]
     fingerprint: str
@@ -80,8 +80,8 @@ def gather(config: Config, envs: Envs | None) -> Inputs:
 
 
 def adapted(
-    policy: "Policy", names: Mapping[str, str], envs: Envs | None, ours: str, theirs: str
-) -> "Policy":
+    policy: Policy, names: Mapping[str, str], envs: Envs | None, ours: str, theirs: str
+) -> Policy:
     """With its features renamed, and the environment's bounds if it knows none of its own."""
     features, action = rekeyed(policy.interface.features, names), policy.interface.action
     if len(features) < len(policy.interface.features):
@@ -148,7 +148,7 @@ def _select(interface: Interface, names: tuple[str, ...] | None, owner: str) -> 
 
 
 def _stages(
-    config: Config, episodes: list[Episode], start: "Policy | None"
+    config: Config, episodes: list[Episode], start: Policy | None
 ) -> tuple[tuple[str, ...], list[str]]:
     """The stages to run, and why any are left out."""
     impossible, notes = {}, []
@@ -194,13 +194,13 @@ def _imitation_notes(episodes: list[Episode], interface: Interface) -> list[str]
     return notes
 
 
-def _ignored_settings(config: Config, start: "Policy") -> list[str]:
+def _ignored_settings(config: Config, start: Policy) -> list[str]:
     asked, saved = config.policy.model_dump(exclude_unset=True), start.config.model_dump()
     ignored = [f"policy.{key} stays {saved[key]}" for key in asked if asked[key] != saved[key]]
     return [f"The starting policy keeps its own settings: {', '.join(ignored)}."] if ignored else []
 
 
-def _fingerprint(episodes: list[Episode], start: "Policy | None") -> str:
+def _fingerprint(episodes: list[Episode], start: Policy | None) -> str:
     digest = hashlib.sha256()
     for episode in episodes:
         digest.update(episode.outcome.encode())

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from policies.policy import Policy
 
 
-def load(folder: str | PathLike[str]) -> "Policy | FlightPolicy":
+def load(folder: str | PathLike[str]) -> Policy | FlightPolicy:
     """Open a saved policy, ready for `reset` and `act`."""
     # Imported here so that `policies.config` can be read without torch.
     from policies.saving import load_any

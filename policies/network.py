@@ -65,7 +65,7 @@ class Network(nn.Module):
         self.hidden = nn.ModuleList(nn.Linear(width, width) for _ in range(depth - 1))
         self.last = nn.Linear(width, outputs * copies)
 
-    def start_at(self, value: float) -> "Network":
+    def start_at(self, value: float) -> Network:
         """Make the untrained network give `value` everywhere."""
         with torch.no_grad():
             self.last.weight.zero_()

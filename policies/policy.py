@@ -77,7 +77,7 @@ class Policy(nn.Module):
         self._window: deque[tuple[np.ndarray, Observations]] = deque(maxlen=config.history)
         self._queue: deque[np.ndarray] = deque()
 
-    def variant(self, **changes: Any) -> "Policy":
+    def variant(self, **changes: Any) -> Policy:
         """A copy with another blueprint. The parts that are the same keep their weights."""
         before, after = self.blueprint, self.blueprint.model_copy(update=changes)
         same_head = after.config == before.config

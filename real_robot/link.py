@@ -42,7 +42,8 @@ class Link:
         self._state: dict[str, Any] = {}
         self._heard = 0
         self._decoders: dict[str, Callable[[bytes], Any]] = {}
-        self._ros, self._python = plan.get("ros"), python or sys.executable
+        self._ros, self._python = plan.get("ros"), os.path.expanduser(python or sys.executable)
+        self._setting = "ros.python" if self._ros else "lerobot_python"
         self._closed = threading.Event()
         self._beating = threading.Thread(target=self._beat, args=[plan["lease"] / 8], daemon=True)
         try:
@@ -56,7 +57,7 @@ class Link:
             )
         except OSError as error:
             shutil.rmtree(self._folder)
-            raise InputError(f"ros.python cannot be run: {error}") from error
+            raise InputError(f"{self._setting} cannot be run: {error}") from error
         assert self.process.stdin is not None
         self._bell = self.process.stdin
         os.set_blocking(self._bell.fileno(), False)
@@ -118,8 +119,10 @@ class Link:
             raise InputError("The relay did not start. Its own output above says why.")
         if refusal := self.status().get("refusal"):
             if self.status()["unimportable"]:
-                fix = "Source ROS, or set ros.python." if self._ros else install_hint("servos")
-                refusal = f"{self._python} cannot be the relay: {refusal}. {fix}"
+                fix = "Source ROS" if self._ros else install_hint("servos")
+                refusal = (
+                    f"{self._python} cannot be the relay: {refusal}. {fix}, or set {self._setting}."
+                )
             raise InputError(refusal)
 
 

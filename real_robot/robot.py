@@ -22,7 +22,7 @@ class Sensors:
     def __init__(self, robot: RobotMap, others: Iterable[str] = (), commands: bool = False) -> None:
         self.map, senses = robot, senses_of(robot)
         plan = robot_plan(robot, (sense.topic for sense in senses.values()), others, commands)
-        self.link = Link(plan, robot.ros.python if robot.ros else None)
+        self.link = Link(plan, robot.ros.python if robot.ros else robot.lerobot_python)
         self.feeds = {name: Feed(self.link, sense) for name, sense in senses.items()}
         try:
             for feed in self.feeds.values():

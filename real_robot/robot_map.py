@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 from pydantic import AfterValidator, Field, model_validator
 
 from embodied.spec import ActionSpec, InputError, Settings, settings_files
@@ -168,6 +169,7 @@ class Device(Settings):
 class RobotMap(Settings):
     ros: RosSettings | None = None
     lerobot: dict[str, Any] | None = None  # its robot's config: type, port, id, cameras
+    lerobot_python: str | None = None  # for its robots and teleoperators; by default, this one
     rate_hz: float = Field(ge=1, le=200, strict=True)
     episode_seconds: float = Field(default=30, gt=0, le=600, strict=True)
     task: str | None = None  # the instruction
@@ -267,7 +269,7 @@ class RobotMap(Settings):
             ),
             "limits.workspace is for joint commands; low and high bound a pose": cartesian and box,
             "the limits of rx, ry and rz allow half a turn, where their vector flips": cartesian
-            and math.hypot(*map(max, map(abs, limits.low[3:]), map(abs, limits.high[3:]))) > 3,
+            and math.hypot(*np.abs([limits.low[3:], limits.high[3:]]).max(0)) > 3,
             "limits.workspace needs urdf": box and not self.urdf,
             "limits.force is missing, though wrench is sensed": self.wrench and not limits.force,
             "limits.force and limits.torque need wrench": not self.wrench

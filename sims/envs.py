@@ -36,7 +36,7 @@ class Steps:
     def ended(self) -> np.ndarray:
         return self.success | self.terminated | self.truncated | self.diverged
 
-    def put(self, rows: np.ndarray, part: "Steps") -> None:
+    def put(self, rows: np.ndarray, part: Steps) -> None:
         for name, values in part.observations.items():
             self.observations[name][rows] = values
         for field, values in vars(part).items():

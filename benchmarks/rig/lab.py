@@ -15,6 +15,7 @@ from ruamel.yaml import YAML
 
 ROOT = Path(__file__).parents[2]
 PYTHONS = {1: "/usr/bin/python3", 2: str(ROOT / ".tools/ros2/bin/python")}
+SERVOS_PYTHON = str(ROOT / ".tools/servos/bin/python")
 PROBE = Path(__file__).with_name("ros_probe.py")
 WITHOUT_TORCH = """
 import sys

@@ -108,7 +108,7 @@ def deploy(
     )
 
 
-def _sit(sitting: "Sitting") -> None:
+def _sit(sitting: Sitting) -> None:
     from embodied.robot.sitting import sit
 
     rows = [row for row in sit(sitting).listing() if row["outcome"] != "discarded"]

@@ -70,7 +70,7 @@ def train(
         print_table(pipeline.train(config, inputs, envs, folder, cores), folder)
 
 
-def _train_flight(config: "FlightConfig", folder: Path) -> None:
+def _train_flight(config: FlightConfig, folder: Path) -> None:
     from embodied.run_folder import check_compatible
     from sims.quadrotor.airframe import load_airframe
 

@@ -20,7 +20,7 @@ class Entry(NamedTuple):
     place: int  # in the shard
 
     @classmethod
-    def of(cls, episode: Episode, shard: Path | None, place: int = 0) -> "Entry":
+    def of(cls, episode: Episode, shard: Path | None, place: int = 0) -> Entry:
         helped = float(episode.by_operator.mean()) * episode.helped
         return cls(episode.outcome, len(episode), helped, episode.policy_version, shard, place)
 
@@ -34,7 +34,7 @@ class Catalogue:
         ]
 
     @classmethod
-    def of_existing(cls, path: Path) -> "Catalogue":
+    def of_existing(cls, path: Path) -> Catalogue:
         if not store.recognises(path):
             raise InputError(f"{path} holds no episodes of embodied's own (*{store.SUFFIX}).")
         return cls(path)

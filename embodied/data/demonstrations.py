@@ -36,7 +36,9 @@ class Demonstrations:
         self._lengths = np.array([len(episode) for episode in episodes])
         self._ends = self._lengths.cumsum()
         lessons = (episode.lessons(policy.config.execute) for episode in episodes)
-        self._rows = np.concatenate(list(map(np.add, lessons, self._ends - self._lengths)))
+        self._rows = np.concatenate(
+            list(map(np.add, lessons, self._ends - self._lengths, strict=True))
+        )
 
     def draw(self, count: int) -> Batch:
         rows = self._rows[torch.randint(len(self._rows), (count,)).numpy()]

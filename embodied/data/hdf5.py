@@ -74,7 +74,7 @@ def signals_of(group: Any) -> dict[str, np.ndarray]:
 
 class _Episode:
     def __init__(
-        self, path: Path, index: int, group: Any, observed: Callable[["_Episode"], None]
+        self, path: Path, index: int, group: Any, observed: Callable[[_Episode], None]
     ) -> None:
         self.path, self.group, self._where = path, group, f"episode {index} of {path}"
         self.features: Features = {}

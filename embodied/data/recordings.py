@@ -48,7 +48,7 @@ def to_episodes(recordings: Sequence[Recording], source: str) -> list[Episode]:
     signals = [_flat(r.signals, where) for r, where in zip(recordings, places, strict=True)]
     if _rewards_mark_success(signals):
         signals = [own | {SUCCESS: own[REWARD]} for own in signals]
-    return list(map(_episode, recordings, signals, places))
+    return list(map(_episode, recordings, signals, places, strict=True))
 
 
 def _flat(signals: Mapping[str, np.ndarray], where: str) -> dict[str, np.ndarray]:

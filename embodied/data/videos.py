@@ -11,7 +11,7 @@ FRAMES_AT_ONCE = 16
 
 def decode(path: Path, start: float, stop: float) -> Iterator[np.ndarray]:
     """The frames from `start` up to `stop` seconds, as RGB."""
-    return map(np.stack, batched(_frames(path, start, stop), FRAMES_AT_ONCE))
+    return map(np.stack, batched(_frames(path, start, stop), FRAMES_AT_ONCE, strict=False))
 
 
 def _frames(path: Path, start: float, stop: float) -> Iterator[np.ndarray]:

@@ -29,7 +29,7 @@ class Estimate(Settings):
     error: float  # the standard error of their difference
 
     @classmethod
-    def of(cls, incumbent: Tensor, candidate: Tensor) -> "Estimate":
+    def of(cls, incumbent: Tensor, candidate: Tensor) -> Estimate:
         """From (members, rollouts) scores. Members differ by sampling noise and by model error."""
         gains = (candidate - incumbent).mean(1)
         sampling = (candidate - incumbent).var() / incumbent.numel()

@@ -52,7 +52,7 @@ class Learner:
     def next(self, catalogue: Catalogue) -> Assignment | str | None:
         try:
             return self._next(catalogue)
-        except (OSError, HTTPException):
+        except OSError, HTTPException:
             return "The learner does not answer."
 
     def _next(self, catalogue: Catalogue) -> Assignment | str | None:

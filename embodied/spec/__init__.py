@@ -72,7 +72,7 @@ class Interface(Settings):
     def of_kind(self, *kinds: Kind) -> Features:
         return {n: shape for n, shape in self.features.items() if kind_of(n, shape) in kinds}
 
-    def require(self, other: "Interface", ours: str, theirs: str) -> None:
+    def require(self, other: Interface, ours: str, theirs: str) -> None:
         """Raise unless `other` has each of our features, and actions that mean the same."""
         clouds = self.of_kind(Kind.POINTS).keys() & other.of_kind(Kind.POINTS).keys()  # of any size
         if any(other.features.get(n) != s for n, s in self.features.items() if n not in clouds):

@@ -15,7 +15,7 @@ class TrainingError(Exception):
 
 
 def install_hint(extra: str) -> str:
-    return f"In embodied's checkout, run: pip install '.[{extra}]'"
+    return f"In embodied's checkout, run: uv pip install '.[{extra}]'"
 
 
 @contextmanager

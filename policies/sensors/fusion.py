@@ -36,7 +36,7 @@ class Sensors(nn.Module):
         config: PolicyConfig,
         backbone: BackboneSpec | None,
         pose_size: int,
-    ) -> "Sensors":
+    ) -> Sensors:
         cameras, images = interface.of_kind(Kind.IMAGE), config.images
         shared = Backbone(backbone, images.tune) if backbone else None
         encoders: dict[str, SensorEncoder] = {}

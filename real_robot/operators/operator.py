@@ -40,7 +40,7 @@ class Operator:
         if device and device.leader:
             self.leader = Leader(robot, device)
         if device and device.lerobot:
-            link = Link(teleoperator_plan(robot.map, device.lerobot))
+            link = Link(teleoperator_plan(robot.map, device.lerobot), robot.map.lerobot_python)
             try:
                 if "leader" in device.lerobot.get("type", ""):
                     self.leader = Leader(robot, device, link)

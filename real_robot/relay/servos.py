@@ -1,4 +1,4 @@
-"""lerobot's robots and teleoperators. This relay runs under the toolkit's own Python."""
+"""lerobot's robots and teleoperators."""
 
 from __future__ import annotations
 

@@ -40,7 +40,7 @@ class Unsteadiness:
 
 
 class ScriptedOperator:
-    def __init__(self, simulation: "ArmSimulation", size: int, rng: np.random.Generator) -> None:
+    def __init__(self, simulation: ArmSimulation, size: int, rng: np.random.Generator) -> None:
         self._simulation = simulation
         self._unsteadiness = Unsteadiness(size, len(simulation.task.workspaces), rng)
 

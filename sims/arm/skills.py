@@ -51,7 +51,7 @@ class Grasp:
     @classmethod
     def of(
         cls, view: View, handle: Tensor, width: float, symmetry: float = SQUARE, arm: int = 0
-    ) -> "Grasp":
+    ) -> Grasp:
         return cls(view.hands[:, arm], view.openings[:, arm], handle, width, symmetry)
 
     @cached_property

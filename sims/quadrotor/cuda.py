@@ -55,7 +55,7 @@ class CudaFleet:
         if device != "cuda" or not torch.cuda.is_available():
             raise InputError(f"device must be cpu, or cuda where torch finds a GPU, not {device}.")
         if not cuda.is_available():
-            raise InputError("In embodied's checkout, run: pip install '.[cuda]'")
+            raise InputError("In embodied's checkout, run: uv pip install '.[cuda]'")
         self.memory = torch.zeros(-(-count // LANES), fields.COUNT * LANES, device=device)
         self.streams = torch.zeros(count, 1, dtype=torch.int64, device=device)
         self._memory, self._streams = _shared(self.memory), _shared(self.streams)

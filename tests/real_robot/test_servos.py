@@ -6,7 +6,7 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-from rig.lab import Lab, edited, until
+from rig.lab import SERVOS_PYTHON, Lab, edited, until
 from servo_bus import ServoBus
 
 from embodied.data.reading import read_dataset
@@ -25,6 +25,7 @@ def bench(tmp_path):
             shipped,
             "so101.yaml",
             lerobot=arm.settings("so101_follower", tmp_path),
+            lerobot_python=SERVOS_PYTHON,
             operators={"leader": {"lerobot": leader.settings("so101_leader", tmp_path)}},
             limits={"workspace": "ranges", "lease": 1.0, "stale": 1.0},
             reset={"home": HOME},

@@ -24,7 +24,7 @@ COMMANDS = {
 GRIPPER, RESET = "/gripper/commands", "/scene/reset"
 
 
-def write_map(body: Body, scene: "Scene", folder: Path) -> Path:
+def write_map(body: Body, scene: Scene, folder: Path) -> Path:
     """A map that is there already is kept, since its user may have edited it."""
     if not (path := folder / "robot.yaml").exists():
         folder.mkdir(parents=True, exist_ok=True)
@@ -36,7 +36,7 @@ def write_map(body: Body, scene: "Scene", folder: Path) -> Path:
     return path
 
 
-def _map(body: Body, scene: "Scene") -> dict[str, Any]:
+def _map(body: Body, scene: Scene) -> dict[str, Any]:
     low, high = np.array([*body.simulation.task.workspaces.values()])[0].tolist()
     home = [(low[0] + high[0]) / 2, (low[1] + high[1]) / 2, HAND_HEIGHT]
     command: dict[str, Any] = {"kind": scene.command, "topic": COMMANDS[scene.command]}
