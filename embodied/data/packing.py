@@ -50,5 +50,5 @@ def unpack(
 
     with path.open("rb") as file:
         file.seek(bounds[0])
-        for some in batched(pairwise(bounds), block_length(shape, dtype)):
+        for some in batched(pairwise(bounds), block_length(shape, dtype), strict=False):
             yield np.stack([frame(file.read(end - start)) for start, end in some])
