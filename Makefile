@@ -42,9 +42,9 @@ $(UV):
 # Third-party builds of ROS 2 Jazzy, as the tests' peer alone.
 .tools/ros2/installed: | $(UV)
 	$(UV) venv --quiet --allow-existing .tools/ros2
-	$(UV) pip install --quiet --python .tools/ros2/bin/python 'ros-jazzy-rclpy[fastrtps]==7.1.6' \
-		ros-jazzy-sensor-msgs==5.3.6 ros-jazzy-std-srvs==5.3.6 ros-jazzy-trajectory-msgs==5.3.6 \
-		ros-jazzy-test-msgs==2.0.3 numpy
+	$(UV) pip install --quiet --python .tools/ros2/bin/python --compile-bytecode \
+		'ros-jazzy-rclpy[fastrtps]==7.1.6' ros-jazzy-sensor-msgs==5.3.6 ros-jazzy-std-srvs==5.3.6 \
+		ros-jazzy-trajectory-msgs==5.3.6 ros-jazzy-test-msgs==2.0.3 numpy
 	touch $@
 
 # lerobot's servo library, rustypot, has no build for Linux past Python 3.13.

@@ -44,7 +44,7 @@ class RosSettings(Settings):
     version: Literal[1, 2]
     python: str = "/usr/bin/python3"  # one that can import rclpy or rospy
     sim_time: bool = False  # ROS 2: stamp commands from /clock
-    patience: Positive = 5.0  # s, for topics and services to turn up
+    patience: Positive = 5.0  # s in which no further topic or service turns up
 
 
 class Call(Settings):

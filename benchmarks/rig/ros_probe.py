@@ -98,6 +98,8 @@ def publish(publishers):
             message = fill(kind(), fields)
             if blob := bytes(PLAN[name].get("bytes", b"")):
                 message.data = array.array("B", blob) if VERSION == 2 else blob
+            if layout := PLAN[name].get("layout"):
+                message.fields = [load("sensor_msgs/msg/PointField")(**axis) for axis in layout]
             if PLAN[name].get("stamped"):
                 message.header.stamp.sec, message.header.stamp.nanosec = divmod(
                     time.monotonic_ns(), 10**9

@@ -62,12 +62,17 @@ class Ros(Driver):
                     raise Refusal(
                         f"The fields for {endpoint['name']} are wrong: {error}"
                     ) from error
-        deadline = time.monotonic() + self._plan["patience"]
+        best, deadline = -math.inf, 0.0
         while True:
+            began = time.monotonic()
             found = [*map(self._silence, self._sensors), *map(self._complaint, self._endpoints)]
             if not any(found):
                 return self._types
-            if time.monotonic() > deadline:
+            # Discovery is slow on a busy machine, so patience runs from the last thing found.
+            progress = len(self._types) + found.count(None)
+            if progress > best:
+                best, deadline = progress, time.monotonic() + self._plan["patience"]
+            elif began > deadline:
                 raise Refusal("\n".join(dict.fromkeys(filter(None, found))))
             time.sleep(0.05)
 

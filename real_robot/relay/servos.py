@@ -82,7 +82,9 @@ class Teleoperator(Driver):
             values = dict(self._device.get_action())
             if hasattr(self._device, "get_teleop_events"):
                 values.update({k.value: v for k, v in self._device.get_teleop_events().items()})
-            self._values.write_json({name: float(value) for name, value in values.items()})
+            # An unplugged pad reads as let go, which would hand a takeover back to the policy.
+            if getattr(getattr(self._device, "gamepad", None), "running", True):
+                self._values.write_json({name: float(value) for name, value in values.items()})
 
     def move(self, setpoint: list[float], seconds: float) -> None:
         if hasattr(self._device, "enable_torque") and not seconds:  # a hold leaves it limp

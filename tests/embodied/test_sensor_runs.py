@@ -13,7 +13,7 @@ from commands import TINY, embodied
 
 import policies
 from embodied.data.reading import read_dataset
-from embodied.doctor import PROBES, Probe, run_probe
+from embodied.doctor import Probe, run_probe
 from embodied.rollout.teacher import Teacher
 from embodied.spec import STATE, InputError
 from embodied.spec.observations import PRIVILEGED
@@ -148,4 +148,8 @@ def test_the_doctor_outlives_a_crash_and_names_the_fix():
     crash = run_probe(Probe("driver", "tests", "import ctypes; ctypes.string_at(0)", "Mend it."))
     assert (crash.works, crash.detail, crash.fix) == (False, "crashed with SIGSEGV", "Mend it.")
     assert "No module named 'absent'" in run_probe(Probe("x", "tests", "import absent", "")).detail
-    assert run_probe(next(probe for probe in PROBES if probe.name == "video")).works
+    shorter = "from embodied import doctor; doctor.PROBES = doctor.PROBES[2:4]"  # each is slow
+    hidden = f"import os; os.environ['CUDA_VISIBLE_DEVICES'] = ''; {shorter}"
+    cuda, video = json.loads(embodied("doctor", "--json", prelude=hidden).stdout)
+    assert (cuda["works"], video["works"]) == (False, True)
+    assert "nvidia-smi" in cuda["fix"]

@@ -1,10 +1,14 @@
 """The relay against real rclpy and rospy. A probe node plays a robot that never moves."""
 
+import io
+import json
 import signal
+import sys
 import time
 
 import numpy as np
 import pytest
+from PIL import Image
 from rig.lab import PYTHONS, Lab, edited, until
 
 from embodied.data.episode import Outcome
@@ -139,6 +143,49 @@ def test_all_that_is_wrong_is_named_before_anything_moves(ros2):
     assert "No module named 'rclpy'. Source ROS, or set ros.python" in python
     assert "Traceback" not in several + joint + encoding + python
     assert not probe.heard("/positions")
+
+
+@pytest.mark.needs("ros2")
+def test_compressed_images_depth_and_clouds_arrive_whole(ros2):
+    Image.new("RGB", (2, 1), (9, 8, 7)).save(png := io.BytesIO(), "PNG")
+    cloud = [[0.5, 0.25, 1.0], [np.nan] * 3, [1.0, 2.0, 3.0]]
+    axes = [{"name": name, "offset": 4 * n, "datatype": 7} for n, name in enumerate("xyz")]
+    sensors = {
+        "/compressed": ("CompressedImage", {"format": "png"}, png.getvalue()),
+        "/depth": (
+            "Image",
+            {"height": 1, "width": 2, "step": 4, "encoding": "16UC1"},
+            np.array([1500, 0], "<u2").tobytes(),
+        ),
+        "/cloud": (
+            "PointCloud2",
+            {"height": 1, "width": 3, "point_step": 12, "row_step": 36},
+            np.array(cloud, "<f4").tobytes(),
+        ),
+    }
+    plan = {
+        topic: {"type": f"sensor_msgs/msg/{kind}", "fields": fields, "bytes": list(content)}
+        for topic, (kind, fields, content) in sensors.items()
+    }
+    plan["/cloud"]["layout"] = axes
+    ros2.probe(ROBOT | plan)
+    robot = edited(
+        ros2.map,
+        "own.yaml",
+        cameras={"front": "/compressed"},
+        depths={"front": "/depth"},
+        points={"topic": "/cloud", "count": 2},
+    )
+    program = f"""
+import gymnasium, json, real_robot
+env = gymnasium.make("embodied/Robot-v0", robot={str(robot)!r}, confirm=print)
+print(json.dumps({{name: values.tolist() for name, values in env.reset()[0].items()}}))
+env.close()
+"""
+    seen = json.loads(ros2.start(sys.executable, "-c", program).expect(r"^\{.*")[0])
+    assert seen["observation.images.front"] == [[[9, 8, 7]] * 2]
+    assert seen["observation.depth.front"] == [[pytest.approx(1.5), 0]]
+    assert seen["observation.points"] == cloud[::2]
 
 
 @pytest.mark.needs("ros2")

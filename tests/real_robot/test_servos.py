@@ -1,11 +1,13 @@
 """lerobot's own SO-101 drivers, on emulated servos."""
 
+import json
 import signal
 import time
 from contextlib import closing
 
 import numpy as np
 import pytest
+from commands import SUPPORT
 from rig.lab import SERVOS_PYTHON, Lab, edited, until
 from servo_bus import ServoBus
 
@@ -69,3 +71,38 @@ def test_a_leader_demonstrates_and_the_arm_keeps_its_torque_whatever_ends(bench)
     assert arm.stiff
     assert arm.torque_drops == 0
     assert not leader.stiff
+
+
+def test_a_gamepad_steers_and_judges_and_its_loss_holds_the_arm(bench):
+    lab, robot, arm, _ = bench
+    pad, python = lab.folder / "pad", lab.folder / "python"
+    python.write_text(
+        f"#!/bin/sh\nexport PAD={pad} PYTHONPATH={SUPPORT}/virtual_pad SDL_VIDEODRIVER=dummy\n"
+        f'SDL_AUDIODRIVER=dummy exec {SERVOS_PYTHON} "$@"\n'
+    )
+    python.chmod(0o755)
+
+    def press(state):
+        (draft := pad.with_suffix(".new")).write_text(json.dumps(state))
+        draft.replace(pad)
+
+    def push_forward():
+        person.attend("Reset the scene. Enter starts")
+        person.press("\n")
+        person.expect("Running")
+        press({"stick": -20_000})
+        until(lambda: arm.degrees[0] > HOME[0] + 5)
+
+    press({})
+    robot = edited(robot, "padded.yaml", lerobot_python=str(python))
+    out = lab.folder / "demos"
+    person = lab.embodied(
+        "collect", "--robot", robot, "--out", out, "--port=0", "--operator=gamepad"
+    )
+    push_forward()
+    assert arm.degrees[1:5] == pytest.approx(HOME[1:], abs=0.5)
+    press({"y": 1})
+    until(lambda: "Episode 0 is saved: success" in person.output)
+    push_forward()
+    press(None)
+    person.expect("HELD. The gamepad does not answer")

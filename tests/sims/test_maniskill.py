@@ -110,7 +110,12 @@ def test_its_own_recordings_are_read_or_replayed(tmp_path, mode):
             read_dataset(path)
         with pytest.raises(InputError, match="are pd_ee_delta_pose"):
             replay(path, EnvConfig(options={"control_mode": "pd_joint_pos"}), tmp_path / "other")
-        replay(path, EnvConfig(instruction="Pick it up."), path := tmp_path / "replayed")
+        out = tmp_path / "replayed"
+        assert (
+            "Wrote 1"
+            in embodied("data", "replay", path, "--out", out, "env.instruction=Pick it up.").stdout
+        )
+        path = out
     dataset = read_dataset(path)
     (episode,) = dataset.episodes
     assert dataset.interface.action.controller == HAND["control_mode"]

@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
 import shlex
 import signal
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +21,7 @@ from embodied.spec import Actor
 
 SMALL = [TINY, "imitate.sensors.batch=8", "policy.images.size=24"]
 # Other tests share the machine, so a pause must not count as a fault.
-PATIENT = {"limits": {"lease": 1.0, "stale": 1.0}}
+PATIENT = {"limits": {"lease": 1.0, "stale": 1.0}, "ros": {"patience": 30}}
 pytestmark = pytest.mark.needs("ros2")
 
 
@@ -131,6 +133,25 @@ def test_a_learner_that_is_killed_goes_on_with_the_robots_episodes(lab):
     assert json.loads((run / "summary.json").read_text())["stages"][0]["episodes"] == 1
 
 
+def test_the_default_learner_sends_the_station_what_it_learned_from_corrections(lab):
+    run, out = lab.folder / "dagger", lab.folder / "dagger-station"
+    settings = "online={rounds: 2, episodes: 1, overlap: false, dagger: {updates: 3}}"
+    learner = lab.embodied(
+        *("train", *SMALL, "stages=[online]", settings, "online.dagger.sensors.batch=8"),
+        *("evaluation={trial: 0, episodes: 1, interim: 0}", "--robot", lab.brief, "--out", run),
+        *("--policy", lab.policy, "--data", lab.folder / "demos"),
+    )
+    address = learner.expect("--learner '(.*)'")[1]
+    collect = ["collect", "--robot", lab.brief, *lab.scripted, "--out", out, "--learner", address]
+    lab.embodied(*collect).attend()
+    learner.finish()
+    episodes = read_dataset(out).episodes
+    assert any(episode.helped for episode in episodes)
+    assert len({episode.policy_version for episode in episodes}) == 3
+    before, after = (folder / "policy/weights.safetensors" for folder in (lab.policy, run))
+    assert before.read_bytes() != after.read_bytes()
+
+
 def test_a_policy_for_other_joints_or_another_rate_is_refused(lab):
     def refusal(**changes):
         robot = edited(lab.robot, "other.yaml", **changes)
@@ -140,6 +161,29 @@ def test_a_policy_for_other_joints_or_another_rate_is_refused(lab):
     reordered = {"names": ["turn", "shoulder", "elbow", "pitch", "yaw", "roll"]}
     assert "the robot has turn, shoulder, elbow, pitch, yaw, roll" in refusal(joints=reordered)
     assert "but the robot has observation.state (7,), observation.wrench" in refusal(cameras=None)
+
+
+@contextmanager
+def browser_in(lab):
+    (browser := lab.folder / "chromium").write_text(
+        f'#!/bin/sh\nexec {shlex.join(map(str, lab.prefix))} chromium "$@"\n'
+    )
+    browser.chmod(0o755)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=browser).new_page(
+            viewport={"width": 1280, "height": 900}
+        )
+
+
+@pytest.mark.needs("chromium")
+def test_a_recording_is_viewed_with_no_robot(lab):
+    address = lab.embodied("data", "view", lab.folder / "demos", "--port", 0).expect("at (.*)")[1]
+    with browser_in(lab) as page:
+        page.goto(address)
+        page.locator("#episodes .success").first.click()
+        expect(page.locator("#caption")).to_contain_text("script", timeout=20_000)
+        until(lambda: page.evaluate("[...document.images].map(i => i.naturalWidth)") == [160, 160])
+        expect(page.locator("#stop")).to_be_hidden()
 
 
 @pytest.mark.needs("chromium")
@@ -158,14 +202,7 @@ def test_the_console_steers_stops_and_replays_and_its_loss_holds_the_arm(lab, tm
         prelude=WITHOUT_TORCH,
     )
     address = person.expect("The console is at (.*)")[1]
-    (browser := tmp_path / "chromium").write_text(
-        f'#!/bin/sh\nexec {shlex.join(map(str, lab.prefix))} chromium "$@"\n'
-    )
-    browser.chmod(0o755)
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=browser).new_page(
-            viewport={"width": 1280, "height": 900}
-        )
+    with browser_in(lab) as page:
         prompt, control = page.locator("#prompt"), page.locator("#control")
         page.goto(address + "x")
         expect(prompt).to_contain_text("The token is wrong")
@@ -197,6 +234,9 @@ def test_the_console_steers_stops_and_replays_and_its_loss_holds_the_arm(lab, tm
         page.keyboard.up("r")
         page.get_by_text("Success Y").click()
         page.get_by_text("0: success").click()
+        expect(page.locator("#health")).to_contain_text(re.compile(r"steps[1-9]\d*missed"))
+        for curve, point in (("succeeded", "0,0"), ("unaided", "0,100")):  # y runs downwards
+            expect(page.locator(f"#{curve}")).to_have_attribute("points", point)
         expect(page.locator("#caption")).to_contain_text("person", timeout=20_000)
         expect(prompt).to_contain_text("Enter starts", timeout=20_000)
         page.keyboard.press("z")
