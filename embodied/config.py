@@ -167,7 +167,7 @@ class DaggerConfig(WholeImitationConfig):
 
 
 class HilSerlConfig(Settings):
-    """As published."""
+    """As published, but for the first: its learner runs freely, and this is two cores' pace."""
 
     updates_per_step: Positive = 2.0  # of the critics, per environment step
     critic_updates_per_actor_update: Count = 2
@@ -184,7 +184,7 @@ class OperatorConfig(Settings):
 
     protocol: Literal["takeover", "rac"] = "takeover"  # under RaC, handing back ends the episode
     reaction: Weight = 0.3  # s, of the scripted one
-    vetoes: bool = False  # whether the scripted one marks a classifier's false successes
+    vetoes: bool = False  # whether the scripted one marks the episodes that a classifier got wrong
 
 
 class ClassifierConfig(Settings):

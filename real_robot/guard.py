@@ -11,6 +11,7 @@ from real_robot.senses import WRENCH, Reading
 
 GRIP_STEP = 0.02  # of its range; a smaller change is not worth a new goal
 GRIP_SWITCH = 0.6  # of its range, for a gripper that only opens and closes
+OPEN = 0.9  # of its range, beyond which such a gripper holds nothing
 MARGIN = 1e-4  # m inside the workspace, at which a motion along its wall aims
 BRAKING = 0.2  # s for which a twist is taken to go on, when the limits are checked
 
@@ -61,7 +62,7 @@ class Guard:
     def _settled(self, measured: float) -> float:
         full = self._robot.full_grip
         on_or_off = self._robot.gripper and self._robot.gripper.opening
-        return full * (measured > 0.9 * full) if on_or_off else min(max(measured, 0), full)
+        return full * (measured > OPEN * full) if on_or_off else min(max(measured, 0), full)
 
     def still(self) -> np.ndarray:
         """The action that changes nothing."""

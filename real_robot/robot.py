@@ -140,6 +140,11 @@ class Robot(Sensors):
             raise Halt(error)
         self.guard.restart(self.read())  # the call may have moved the arm
 
+    def cancel(self) -> None:
+        """The action that was called last. A hold does this too."""
+        self._order["cancel"] = self._calls
+        self.link.order(self._order)
+
     def close(self) -> None:
         self.hold("The toolkit has ended.")
         super().close()

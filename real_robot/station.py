@@ -62,6 +62,8 @@ class Station:
         if self.robot.held:
             self.robot.read()
         elif alarm:
+            self.robot.read()
+            self.robot.hold(alarm, ease=True)  # a blocked arm must not go on pushing
             raise Halt(alarm)
         else:
             self.robot.sense(easing=self.phase == "free")
@@ -79,6 +81,7 @@ class Station:
                 self._show("waiting", self._records.obstacle)
                 self._leader_follows()
                 yield
+                self.operator.hand_back()  # or a leader would go limp when the wait ends
                 continue
             prompt = "Reset the scene. " + ("Enter starts." if seconds is None else "Stand clear.")
             yield from self._paused("waiting", prompt, seconds)
@@ -109,6 +112,7 @@ class Station:
                 for _ in self.robot.call(f"recover {number}"):
                     yield
                     if "stop" in self.operator.events:
+                        self.robot.cancel()
                         return "The recovery was interrupted."
         except Halt as halt:
             return str(halt)
@@ -125,7 +129,10 @@ class Station:
                 self.robot.send(self.robot.guard.still() if action is None else action)
                 continue
             self.robot.rest()
-            self._leader_follows()
+            if phase != "free":
+                self._leader_follows()
+            elif operator.leader:  # resuming moves nothing
+                operator.leader.release()
             due = seconds is not None and time.monotonic() - began >= seconds
             if due or "start" in operator.persons_events:
                 return
@@ -137,6 +144,7 @@ class Station:
         for _ in go_home(self.robot, after_episode):
             self._leader_follows()
             before = self.operator.by_hand  # a button may still be down from the episode
+            self.operator.hand_back()
             yield
             if self.operator.by_hand and not before:
                 raise Halt("The way home was interrupted.")

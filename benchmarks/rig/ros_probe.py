@@ -1,7 +1,8 @@
 """A real ROS node that publishes and offers what it is told to, and prints all that it hears.
 
 Its plan, and each later line on standard input, maps names to settings: `type`, and either
-`fields` (null falls silent), `listen` or `action`. A message is stamped with the monotonic clock.
+`fields` (null falls silent), `listen` or `action` (whether it succeeds; null never ends).
+A message is stamped with the monotonic clock.
 """
 
 import array
@@ -10,6 +11,7 @@ import os
 import sys
 import threading
 import time
+from functools import partial
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[2] / "real_robot"))
@@ -38,11 +40,18 @@ def report(name, message):
 
 def open_ros2():
     import rclpy
-    from rclpy.action import ActionServer
+    from rclpy.action import ActionServer, CancelResponse
     from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
     rclpy.init(signal_handler_options=rclpy.signals.SignalHandlerOptions.NO)
     node, publishers = rclpy.create_node(f"probe_{os.getpid()}", start_parameter_services=False), {}
+
+    def begin(name, goal):
+        if PLAN[name]["action"] is None:
+            report(name, goal.request)
+        else:
+            goal.execute()
+
     for name, settings in PLAN.items():
         kind, qos = load(settings["type"]), QoSProfile(depth=10)
         if settings.get("best_effort"):
@@ -56,7 +65,16 @@ def open_ros2():
             return kind.Result()
 
         if "action" in settings:
-            ActionServer(node, kind, name, carry_out)
+            ActionServer(
+                node,
+                kind,
+                name,
+                carry_out,
+                handle_accepted_callback=partial(begin, name),
+                cancel_callback=lambda _, name=name: (
+                    report(name, "cancel") or CancelResponse.ACCEPT
+                ),
+            )
         elif "listen" in settings:
             node.create_subscription(kind, name, lambda m, name=name: report(name, m), qos)
         else:
@@ -79,10 +97,14 @@ def open_ros1():
         def carry_out(goal, name=name):
             report(name, goal.get_goal())
             goal.set_accepted()
-            (goal.set_succeeded if PLAN[name]["action"] else goal.set_aborted)()
+            if PLAN[name]["action"] is not None:
+                (goal.set_succeeded if PLAN[name]["action"] else goal.set_aborted)()
+
+        def cancel(_, name=name):
+            report(name, "cancel")
 
         if "action" in settings:
-            actionlib.ActionServer(name, kind, carry_out, auto_start=False).start()
+            actionlib.ActionServer(name, kind, carry_out, cancel, auto_start=False).start()
         elif "listen" in settings:
             rospy.Subscriber(name, kind, lambda m, name=name: report(name, m), tcp_nodelay=True)
         else:

@@ -10,7 +10,7 @@ stages: [online]
 policy: {head: gaussian, gripper: 4, steps: 1, horizon: 1, execute: 1, depth: 2, images: {masking: 0}}
 online:
   method: hil_serl
-  operator: {reaction: 0.3}
+  operator: {reaction: 0.3, vetoes: true}  # or RL would only learn to fool the classifier
   classifier: {updates: 800}
   overlap: true
   rounds: 150

@@ -47,8 +47,9 @@ class HilSerl(Learner):
         head, discount = self._head, self._config.discount * batch.going
         context = _context(self.policy, batch.before)
         with torch.no_grad():
-            later = _context(self.slow_policy, batch.after)
-            value = self.slow_q(later, self._sample(later)[0]).amin(1)[:, 0]
+            # The present networks choose, and the slow ones judge.
+            later, slow_later = (_context(p, batch.after) for p in (self.policy, self.slow_policy))
+            value = self.slow_q(slow_later, self._sample(later)[0]).amin(1)[:, 0]
         arm = (batch.action[:, head.arm] / BOUND).clamp(-1, 1)
         target = batch.reward + discount * value
         loss = self.q.errors(self.q(context, arm), target[:, None, None]).mean()
@@ -59,8 +60,8 @@ class HilSerl(Learner):
             return (actions[:, head.gripper, None] - head.levels).abs().argmin(1, keepdim=True)
 
         with torch.no_grad():
-            slow = self.slow_policy.get_submodule("head.grip_values")(later)
-            value = slow.gather(1, head.grip_values(later).argmax(1, keepdim=True))[:, 0]
+            slow = self.slow_policy.get_submodule("head.grip_values")(slow_later)
+            value = slow.gather(1, head.best_level(later))[:, 0]
         switched = (level(batch.action) != level(batch.previous))[:, 0]
         target = batch.reward - self._config.grip_penalty * switched + discount * value
         taken = head.grip_values(context).gather(1, level(batch.action))[:, 0]

@@ -24,10 +24,12 @@ class Imitation(Learner):
         self.current.load_state_dict(self.average.state_dict())
         self.optimiser.restart()
 
-    def update(self, contexts: Tensor, chunks: Tensor, step: int) -> dict[str, float]:
+    def update(
+        self, contexts: Tensor, chunks: Tensor, taught: Tensor, step: int
+    ) -> dict[str, float]:
         config = self._config
         rows = torch.randint(len(contexts), (config.batch,), device=contexts.device)
-        loss = self.current.loss(contexts[rows], chunks[rows])
+        loss = self.current.loss(contexts[rows], chunks[rows], taught[rows])
         return {"imitation_loss": descend_and_average(self, loss, step, config)}
 
 

@@ -74,9 +74,8 @@ class SensorImitation(Learner):
         context, _ = policy.encode(torch.cat([batch.states, sensed], 2))
         # The head costs far less than the encoders, so each sample meets several noises.
         draws = max(self._config.batch // config.batch, 1)
-        return losses | {
-            "imitation": head.loss(context.repeat(draws, 1), batch.chunks.repeat(draws, 1))
-        }
+        repeated = (rows.repeat(draws, 1) for rows in (context, batch.chunks, batch.taught))
+        return losses | {"imitation": head.loss(*repeated)}
 
     def _with_lost_cameras(
         self, views: dict[str, Tensor], poses: Tensor, count: int

@@ -1,6 +1,7 @@
 """ROS bags (.bag, .db3, .mcap) as episodes, through a robot map and with no ROS installed."""
 
 from collections.abc import Callable, Iterator, Sequence
+from compression.zstd import ZstdError
 from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path
@@ -18,15 +19,19 @@ from embodied.data.drafts import pack, packed_episode
 from embodied.data.episode import Episode
 from embodied.spec import InputError, Interface
 from real_robot import messages
+from real_robot.guard import GRIP_STEP, OPEN
 from real_robot.robot_map import RobotMap
-from real_robot.senses import Reading, Sense, grip_of, orientation_of, reading_of, senses_of
+from real_robot.senses import JOINTS, Reading, Sense, grip_of, orientation_of, reading_of, senses_of
 
 SUFFIXES = (".bag", ".db3", ".mcap")
 MAX_GAP = 0.5  # s without a sensor's message, at which an episode is cut
 MAX_CLOCK_GAP = 5.0  # s between two topics' clocks
 TWIST_TIMEOUT = 0.1  # s
 _COMMAND, _GRIP_COMMAND = "command", "grip command"
-_ERRORS = (rosbag1.ReaderError, rosbag2.ReaderError, apsw.Error, SerdeError, OSError, EOFError)
+_ERRORS = (
+    *(rosbag1.ReaderError, rosbag2.ReaderError, apsw.Error, SerdeError, AssertionError),
+    *(OSError, EOFError, RuntimeError, ZstdError),  # of bz2, lz4 and zstd
+)
 
 
 def recognises(path: Path) -> bool:
@@ -138,13 +143,13 @@ def episodes_of(path: Path, robot: RobotMap) -> Iterator[Imported]:
             raise InputError(f"In {path}, the topic {senses[name].topic} {track.problem}.")
     commands = {name: tracks.pop(name) for name in (_COMMAND, _GRIP_COMMAND) if name in tracks}
     early, late = (pick(tracks, key=lambda name: tracks[name].clock) for pick in (min, max))
-    if (apart := tracks[late].clock - tracks[early].clock) > MAX_CLOCK_GAP:
-        topics = senses[late].topic, senses[early].topic
-        raise InputError(
-            f"In {path}, the clocks of {' and '.join(topics)} are {apart:.0f} s apart."
-        )
+    apart = tracks[late].clock - tracks[early].clock
+    topics = f"{senses[late].topic} and {senses[early].topic}"
+    skew = f"In {path}, the clocks of {topics} are {apart:.1f} s apart."
+    if apart > MAX_CLOCK_GAP:
+        raise InputError(skew)
     for track in commands.values():  # most have no stamp
-        track.times += tracks[late].clock - track.clock
+        track.times += tracks[JOINTS].clock - track.clock
 
     period, parts = 1 / robot.rate_hz, tracks.values()
     ticks = np.arange(max(t.times[0] for t in parts), min(t.times[-1] for t in parts), period)
@@ -156,7 +161,7 @@ def episodes_of(path: Path, robot: RobotMap) -> Iterator[Imported]:
         twists = zip(columns[len(tracks)], expired, strict=True)
         columns[len(tracks)] = (np.zeros(6) if old else twist for twist, old in twists)
     rows = zip(ages, zip(*columns, strict=True), strict=True)
-    notes, found_any = _notes(robot, [*commands]), False
+    notes, found_any = _notes(robot, [*commands]) + [skew] * (apart > MAX_GAP), False
     for fresh, run in groupby(rows, lambda row: row[0] <= MAX_GAP):
         steps = ((age, dict(zip([*tracks, *commands], values, strict=True))) for age, values in run)
         if fresh and (made := _episode(robot, steps, path)):
@@ -200,6 +205,11 @@ def _action(robot: RobotMap, now: Reading, command: Any, grip: Any, then: Readin
     if command is None:
         change = (then.coordinates - now.coordinates) * robot.rate_hz
         command = change if robot.command.kind == "twist" else then.coordinates
+    if robot.gripper and robot.gripper.opening:  # fingers that rest on a wide object are shut
+        assert now.grip is not None
+        assert then.grip is not None
+        widening = then.grip - now.grip
+        grip = float(widening > 0 if abs(widening) > GRIP_STEP else then.grip > OPEN)
     grips = [then.grip if grip is None else grip] if robot.gripper else []
     return np.array([*command[robot.moving], *grips])
 
@@ -235,7 +245,7 @@ def _notes(robot: RobotMap, commands: Sequence[str]) -> list[str]:
     notes = ["The bag has no commands, so each action is the next state."] * (
         _COMMAND not in commands
     )
-    if robot.gripper and _GRIP_COMMAND not in commands:
+    if robot.gripper and not robot.gripper.opening and _GRIP_COMMAND not in commands:
         notes.append(
             "Each grip is the next measured opening, which does not squeeze what it holds."
         )

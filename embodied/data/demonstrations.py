@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from embodied.data.episode import Episode
-from embodied.data.experience import whole_chunks
+from embodied.data.experience import lessons_of
 from embodied.data.frames import RawFrames
 from policies.policy import Policy
 
@@ -19,6 +19,7 @@ class Batch(NamedTuple):
     states: Tensor  # (batch, history, size)
     frames: dict[str, Tensor]  # (batch * history, ...)
     chunks: Tensor
+    taught: Tensor
     futures: Tensor  # (batch, len(FORESIGHT), size): the states to come
 
 
@@ -30,18 +31,16 @@ class Demonstrations:
         states = [policy.states(e.observations, [len(e) + 1]) for e in episodes]
         self._states = torch.cat(states)
         anchors = map(policy.codec.anchor, states)
-        self._chunks = torch.cat(
-            [whole_chunks(policy, *pair) for pair in zip(episodes, anchors, strict=True)]
-        )
+        lessons = [lessons_of(policy, *pair) for pair in zip(episodes, anchors, strict=True)]
+        steps, chunks, taught = zip(*lessons, strict=True)
+        self._chunks, self._taught = torch.cat(chunks), torch.cat(taught)
         self._lengths = np.array([len(episode) for episode in episodes])
         self._ends = self._lengths.cumsum()
-        lessons = (episode.lessons(policy.config.execute) for episode in episodes)
-        self._rows = np.concatenate(
-            list(map(np.add, lessons, self._ends - self._lengths, strict=True))
-        )
+        self._rows = np.concatenate([*map(np.add, steps, self._ends - self._lengths, strict=True)])
 
     def draw(self, count: int) -> Batch:
-        rows = self._rows[torch.randint(len(self._rows), (count,)).numpy()]
+        picked = torch.randint(len(self._rows), (count,))
+        rows = self._rows[picked.numpy()]
         episodes = np.searchsorted(self._ends, rows, "right")
         firsts = (self._ends - self._lengths)[episodes]
         steps = (rows - firsts)[:, None]
@@ -52,8 +51,9 @@ class Demonstrations:
             name: torch.from_numpy(_windows(sources, episodes, window)).to(self._device)
             for name, sources in self._frames.items()
         }
+        chunks, taught = self._chunks[picked], self._taught[picked]
         return Batch(
-            self._states[start + window], frames, self._chunks[rows], self._states[start + ahead]
+            self._states[start + window], frames, chunks, taught, self._states[start + ahead]
         )
 
 

@@ -73,16 +73,19 @@ class Episode:
         assigned = self.times is not None and self.policy_version is not None
         return bool(self.by_operator.any() and (assigned or not self.by_operator.all()))
 
-    def lessons(self, span: int) -> np.ndarray:
-        """The steps to imitate. With help, those from which the operator acted for `span` steps,
-        unless that takeover ended in failure."""
+    def taught_for(self) -> np.ndarray:
+        """(T,): for how many steps from each the episode is to be imitated; infinite to its end.
+
+        With help, that is while the operator acts, unless the takeover ended in failure.
+        """
         if not self.helped:
-            return np.arange(len(self))
+            return np.full(len(self), np.inf)
         good = self.by_operator
-        if self.terminal and not self.rewarded:
+        if self.outcome is Outcome.TERMINATED and not self.rewarded:
             good[np.flatnonzero(~good).max(initial=0) :] = False
-        padded = np.pad(good, (0, span - 1), constant_values=self.rewarded)
-        return np.flatnonzero(np.lib.stride_tricks.sliding_window_view(padded, span).all(1))
+        steps = np.arange(len(self))
+        stops = np.append(steps[~good], np.inf if self.succeeded or self.rewarded else len(self))
+        return stops[stops.searchsorted(steps)] - steps
 
     @property
     def scored(self) -> bool:

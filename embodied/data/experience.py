@@ -27,21 +27,34 @@ class Transitions(NamedTuple):
     next_context: Tensor
 
 
-def whole_chunks(policy: Policy, episode: Episode, anchors: Tensor) -> Tensor:
-    """The chunk that followed each step. Past the end, it holds still."""
-    past = policy.head.past
-    actions = np.roll(windows(episode.actions, policy.config.horizon, -past), -past, 1)
-    return policy.codec.encode(torch.from_numpy(actions).to(policy.device), anchors[:-1])
+class Lessons(NamedTuple):
+    """Of an episode."""
+
+    steps: np.ndarray  # to imitate
+    chunks: Tensor  # the whole chunk that followed each. Past the end, it holds still
+    taught: Tensor  # which of its entries count; the others came after a correction
 
 
-def imitation_pairs(policy: Policy, episodes: Sequence[Episode]) -> tuple[Tensor, Tensor]:
-    """The context and the whole chunk of each step that is to be imitated."""
-    contexts, chunks = [], []
+def lessons_of(policy: Policy, episode: Episode, anchors: Tensor) -> Lessons:
+    past, horizon, spans = policy.head.past, policy.config.horizon, episode.taught_for()
+    steps = np.flatnonzero(spans)
+    actions = np.roll(windows(episode.actions, horizon, -past), -past, 1)
+    chunks = policy.codec.encode(torch.from_numpy(actions).to(policy.device), anchors[:-1])
+    taught = np.roll(np.arange(-past, horizon - past), -past) < spans[steps, None]
+    entries = torch.from_numpy(taught.repeat(actions.shape[2], 1)).to(policy.device)
+    return Lessons(steps, chunks[steps], entries)
+
+
+def imitation_examples(
+    policy: Policy, episodes: Sequence[Episode]
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The context of each step that is to be imitated, its chunk, and the entries that count."""
+    parts = []
     for episode, (context, anchors) in zip(episodes, observe(policy, episodes), strict=True):
-        steps = episode.lessons(policy.config.execute)
-        contexts.append(context[steps])
-        chunks.append(whole_chunks(policy, episode, anchors)[steps])
-    return torch.cat(contexts), torch.cat(chunks)
+        steps, chunks, taught = lessons_of(policy, episode, anchors)
+        parts.append((context[steps], chunks, taught))
+    contexts, chunks, taught = map(torch.cat, zip(*parts, strict=True))
+    return contexts, chunks, taught
 
 
 class Experience:

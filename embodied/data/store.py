@@ -54,7 +54,10 @@ def write_shard(path: Path, interface: Interface, episodes: Sequence[Episode]) -
         "episodes": [{name: getattr(e, name) for name in _PER_EPISODE} for e in episodes],
     }
     with files.new_file(path) as draft:
-        save_file(tensors, draft, {"embodied": json.dumps(header)})
+        try:
+            save_file(tensors, draft, {"embodied": json.dumps(header)})
+        except SafetensorError as error:  # which is how it reports a full disk
+            raise OSError(f"Cannot write {path}: {error}") from error
 
 
 def read_shard(path: Path) -> Dataset:

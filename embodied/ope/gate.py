@@ -15,6 +15,7 @@ from policies.network import in_blocks
 from policies.policy import Policy
 
 STRAY_STATES, STRAY_DRAWS = 1024, 8
+AMPLE_EPISODES = 250  # with fewer, the members share more of their mistakes
 
 
 class Verdict(StrEnum):
@@ -59,10 +60,12 @@ def stray(policy: Policy, experience: Experience) -> float:
     return distances.amin(0).mean().item()
 
 
-def margin_for(incumbent_stray: float, candidate_stray: float, config: GateConfig) -> float:
+def margin_for(
+    incumbent_stray: float, candidate_stray: float, episodes: int, config: GateConfig
+) -> float:
     """Every estimator flatters actions unlike the recorded ones, and the members agree on it."""
     further = max(candidate_stray / (incumbent_stray + 1e-6) - 1, 0)
-    return config.margin + config.caution * further**2
+    return config.margin + config.caution * max(AMPLE_EPISODES / episodes, 1) * further**2
 
 
 def decide(
@@ -93,6 +96,6 @@ def judge(
             strays.append(stray(policy, experience))
     am_q, cautious = (Estimate.of(*pair) for pair in zip(*scores, strict=True))
     fqe = Estimate.of(*fitted_q((incumbent, candidate), experience, config))
-    margin = margin_for(strays[0], strays[1], config)
+    margin = margin_for(strays[0], strays[1], experience.episode_count, config)
     verdict = decide(am_q, cautious, fqe, margin, config.doubt)
     return Judgement(verdict=verdict, am_q=am_q, cautious_return=cautious, fqe=fqe, margin=margin)

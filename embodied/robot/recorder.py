@@ -10,8 +10,6 @@ from pathlib import Path
 from queue import Queue
 from typing import Protocol
 
-from safetensors import SafetensorError
-
 from embodied.data import store
 from embodied.data.catalogue import Catalogue, Entry
 from embodied.robot.takes import Take
@@ -128,7 +126,7 @@ class Recorder:
 
     def _open(self, assignment: Assignment) -> None:
         self._take, self._last = Take(self._folder and self._next_shard(self._folder)), None
-        self._take.begin(self._interface, assignment.version, self._task)
+        self._take.begin(self._interface, self._task, assignment)
 
     def _next_shard(self, folder: Path) -> Path:
         number = len(self._catalogue.entries)
@@ -158,7 +156,7 @@ class Recorder:
         while True:
             try:
                 write()
-            except (OSError, SafetensorError) as error:
+            except OSError as error:
                 if not self._trouble:
                     self._trouble = (
                         f"Cannot write: {error}. The episode waits in memory; free some space."

@@ -14,7 +14,7 @@ from embodied.data import labels, store
 from embodied.data.drafts import pack, packed_episode
 from embodied.data.episode import Episode, Outcome
 from embodied.spec import Interface, Observations
-from real_robot.records import Ending, Step
+from real_robot.records import Assignment, Ending, Step
 
 type Record = dict[str, np.ndarray]  # any of: a packed observation, a step's columns, and facts
 
@@ -41,8 +41,9 @@ class Take:
     def __len__(self) -> int:
         return sum("sent" in record for record in self._records)
 
-    def begin(self, interface: Interface, version: str | None, task: str | None) -> None:
-        self._add({}, interface=interface.model_dump(mode="json"), version=version, task=task)
+    def begin(self, interface: Interface, task: str | None, assignment: Assignment) -> None:
+        facts = {"version": assignment.version, "watched": assignment.classifier is not None}
+        self._add({}, interface=interface.model_dump(mode="json"), task=task, **facts)
 
     def add(self, step: Step) -> None:
         columns = {name: np.array(getattr(step, name), kind) for name, kind in _COLUMNS.items()}
@@ -69,7 +70,10 @@ class Take:
             decisions=decisions,
             policy_version=facts["version"],
             task=facts["task"],
-            recognised=True if ending == "recognised" else None,
+            # Where a classifier watched and the time ran out, no person has judged.
+            recognised={"recognised": True, "time": False}.get(ending)
+            if facts["watched"]
+            else None,
             asked=asked,
             times=times,
             ages=ages,

@@ -82,7 +82,7 @@ class Attended(Driver):
             outcome = Outcome.CORRECTED
         recognised = bool(self._recognised[number])
         vetoes = self._how.operator is not None and self._how.operator.vetoes
-        vetoed = vetoes and recognised and not episode.succeeded
+        vetoed = vetoes and recognised != episode.succeeded
         return replace(
             episode,
             outcome=outcome,

@@ -9,7 +9,7 @@ from embodied.algorithms.sensor_imitation import SensorImitation
 from embodied.config import WholeImitationConfig
 from embodied.data.demonstrations import Demonstrations
 from embodied.data.episode import Episode, worth_imitating
-from embodied.data.experience import imitation_pairs
+from embodied.data.experience import imitation_examples
 from embodied.data.prepared import prepare
 from embodied.stages.session import Session, denoiser
 from policies.heads import DenoisingHead
@@ -47,7 +47,7 @@ def imitator(
     if not sensors:
         plain = track("imitation", Imitation(denoiser(policy), config))
         yield lambda key, episodes: session.train(
-            key, config.updates, partial(plain.update, *imitation_pairs(policy, episodes))
+            key, config.updates, partial(plain.update, *imitation_examples(policy, episodes))
         )
         return
     learner = track("imitation", SensorImitation(policy, config))

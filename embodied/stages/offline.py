@@ -11,7 +11,7 @@ from embodied.algorithms.improvement import Improvement
 from embodied.algorithms.iql import Critics
 from embodied.algorithms.residual import ResidualLearner, with_residual
 from embodied.data.episode import worth_imitating
-from embodied.data.experience import imitation_pairs
+from embodied.data.experience import imitation_examples
 from embodied.ope.gate import Verdict, judge
 from embodied.ope.world_model import WorldModel
 from embodied.rollout.collector import Batch
@@ -50,8 +50,8 @@ def offline(session: Session, given: Policy) -> Policy:
 
     def imitate(key: str) -> None:
         session.journal.once(f"{key}/residual", residual.forget)  # the actions include it already
-        pairs = imitation_pairs(candidate, worth_imitating(session.episodes))
-        session.train(key, config.reimitation.updates, partial(imitation.update, *pairs))
+        examples = imitation_examples(candidate, worth_imitating(session.episodes))
+        session.train(key, config.reimitation.updates, partial(imitation.update, *examples))
 
     # Each trusts the critics less than the one before, and is tried if that was not accepted.
     methods = {"RL": improve, "residual": refine, "re-imitation": imitate}

@@ -66,12 +66,13 @@ class DenoisingHead(Head):
         """`time` is (batch, 1)."""
         return self.network(context, x, _time_features(time))
 
-    def loss(self, context: Tensor, chunk: Tensor) -> Tensor:
-        """The imitation loss, on whole chunks."""
+    def loss(self, context: Tensor, chunk: Tensor, taught: Tensor | float = 1.0) -> Tensor:
+        """The imitation loss, on the entries of whole chunks that are `taught`."""
         time = self.snap(torch.rand(len(chunk), 1, device=chunk.device))
         blend, noise = self.blend(time), self.noise(context)
         predicted = self.velocity(context, blend.signal * chunk + blend.spread * noise, time)
-        return (predicted - blend.from_chunk * chunk - blend.from_noise * noise).square().mean()
+        errors = (predicted - blend.from_chunk * chunk - blend.from_noise * noise).square()
+        return (taught * errors).mean()
 
     def forward(self, context: Tensor, noise: Tensor) -> Tensor:
         x = self._temperature * noise

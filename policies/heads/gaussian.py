@@ -46,9 +46,14 @@ class GaussianHead(Head):
         density = -noise.square() / 2 - log_std - math.log(2 * math.pi) / 2 - log_slope
         return free.tanh(), density.sum(1)
 
+    def best_level(self, context: Tensor) -> Tensor:
+        """(batch, 1). A level that repeats the one before is never trained, so never chosen."""
+        repeated = F.pad(self.levels.diff() == 0, (1, 0))
+        return self.grip_values(context).masked_fill(repeated, -math.inf).argmax(1, keepdim=True)
+
     def with_grip(self, context: Tensor, arm: Tensor) -> Tensor:
         if self.gripper is None:
             return BOUND * arm
-        grip = self.levels[self.grip_values(context).argmax(1, keepdim=True)]
+        grip = self.levels[self.best_level(context)]
         before, after = (BOUND * arm).tensor_split([self.gripper], 1)
         return torch.cat([before, grip, after], 1)

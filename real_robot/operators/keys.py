@@ -34,6 +34,7 @@ HELP = (
 )
 TAP = 0.15  # s of motion per key that a terminal reports, since it does not report releases
 SILENCE = 0.3  # s after which a page counts as lost
+GONE = 2.0  # s more, after which its stop button does; a hidden tab speaks once per second
 
 
 class Keys(Input):
@@ -59,9 +60,13 @@ class Keys(Input):
 class PageKeys(Keys):
     """A page repeats which keys are down many times per second, even if none are."""
 
+    _gone = True
+
     def poll(self) -> Intent:
-        intent = super().poll()
-        intent.lost = "The console's page was lost." if time.monotonic() > self._until else None
+        intent, silence = super().poll(), time.monotonic() - self._until
+        intent.lost = "The console's page was lost." if silence > 0 else None
+        # It holds the arm once: whoever resumes after that has another stop button.
+        self.has_stop, self._gone = silence > GONE and not self._gone, silence > GONE
         return intent
 
 

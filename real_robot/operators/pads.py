@@ -1,5 +1,6 @@
 """Gamepads and SpaceMice, through a Joy topic or through lerobot."""
 
+import time
 from typing import Any
 
 import numpy as np
@@ -13,14 +14,26 @@ from real_robot.senses import VALUES, Sense
 
 DEAD_ZONE = 0.1
 SILENCE = 0.5  # s; an unplugged pad sends no last message
+LINGER = 0.5  # s for which a takeover outlasts a push, since a stick passes through its centre
 _LEROBOT_EVENTS = {"success": "success", "rerecord_episode": "discard"}
+
+
+class _Touch:
+    """Whether the pad is in use."""
+
+    _until = 0.0
+
+    def __call__(self, push: np.ndarray, events: list[str]) -> bool:
+        if push.any() or {"open", "close"} & {*events}:
+            self._until = time.monotonic() + LINGER
+        return time.monotonic() < self._until
 
 
 class Joy(Input):
     def __init__(self, device: Device, link: Link) -> None:
         assert device.joy is not None
         self._device, self.scripted, self._edges = device, device.scripted, Edges()
-        self._feed = Feed(link, Sense(device.joy, self._read))
+        self._feed, self._touched = Feed(link, Sense(device.joy, self._read)), _Touch()
         self._feed.require(0)
         self._edges(self._down(self._feed.message))
         self.has_stop = "stop" in device.buttons
@@ -31,7 +44,8 @@ class Joy(Input):
         if self._feed.age > SILENCE:
             return Intent(lost=self._feed.problem or f"Nothing comes on {self._feed.topic}.")
         push, down = self._feed.value, self._down(self._feed.message)
-        takeover = "takeover" in down if "takeover" in self._device.buttons else bool(push.any())
+        has_button = "takeover" in self._device.buttons
+        takeover = "takeover" in down if has_button else self._touched(push, events)
         return Intent(takeover, push * takeover, events)
 
     def _down(self, message: Any) -> set[str]:
@@ -53,7 +67,7 @@ class Joy(Input):
 
 class LerobotPad(Input):
     def __init__(self, link: Link) -> None:
-        self._link, self._edges = link, Edges()
+        self._link, self._edges, self._touched = link, Edges(), _Touch()
         self._feed = Feed(link, Sense(VALUES, dict))  # type: ignore[arg-type]
         self._feed.require(SILENCE)
         if "delta_x" not in self._feed.value:
@@ -65,7 +79,8 @@ class LerobotPad(Input):
             return Intent(lost="The gamepad does not answer.")
         values = self._feed.value
         push = _shaped(np.array([values.get(f"delta_{axis}", 0) for axis in AXES], float))
-        return Intent(bool(values.get("is_intervention") or push.any()), push, events)
+        takeover = self._touched(push, events) or bool(values.get("is_intervention"))
+        return Intent(takeover, push, events)
 
     def _down(self, values: dict[str, float]) -> set[str]:
         down = {ours for theirs, ours in _LEROBOT_EVENTS.items() if values.get(theirs)}

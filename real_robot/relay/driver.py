@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from threading import Event
 from typing import Any
 
 
@@ -25,8 +26,8 @@ class Driver(ABC):
     def grip(self, name: str, position: float) -> None:
         """Returns at once."""
 
-    def call(self, name: str) -> None:
-        """Returns when the named call of the plan is done."""
+    def call(self, name: str, unwanted: Event) -> None:
+        """Returns when the named call of the plan is done. An action is cancelled if unwanted."""
         raise Refusal("Only ROS has services and actions.")
 
     def poll(self) -> None:  # noqa: B027

@@ -7,6 +7,7 @@ import importlib
 import math
 import time
 from abc import abstractmethod
+from threading import Event
 from typing import Any, Callable
 
 from .driver import Driver, Refusal
@@ -44,7 +45,8 @@ class Ros(Driver):
         """A message, request or goal for the endpoint."""
 
     @abstractmethod
-    def _send(self, key: str, message: Any, wait: bool) -> None: ...
+    def _send(self, key: str, message: Any, unwanted: Event | None = None) -> None:
+        """With `unwanted`, it waits for the end."""
 
     @abstractmethod
     def _now(self) -> Any: ...
@@ -93,13 +95,22 @@ class Ros(Driver):
                 fill(message.pose, {"position": first, "orientation": turn})
             else:
                 fill(message.twist, {"linear": first, "angular": dict(zip("xyz", second))})
-        self._send(COMMAND, message, wait=False)
+        self._send(COMMAND, message)
 
     def grip(self, name: str, position: float) -> None:
-        self._send(name, fill(self._blank(name), self._endpoints[name]["fields"], position), False)
+        self._send(name, fill(self._blank(name), self._endpoints[name]["fields"], position))
 
-    def call(self, name: str) -> None:
-        self._send(name, fill(self._blank(name), self._endpoints[name]["fields"]), wait=True)
+    def call(self, name: str, unwanted: Event) -> None:
+        self._send(name, fill(self._blank(name), self._endpoints[name]["fields"]), unwanted)
+
+    def _await(self, key: str, done: Callable[[], bool], unwanted: Event | None = None) -> None:
+        endpoint, began = self._endpoints[key], time.monotonic()
+        while not done():
+            if unwanted and unwanted.is_set():
+                raise Refusal(f"{endpoint['name']} was cancelled.")
+            if time.monotonic() - began > endpoint["timeout"]:
+                raise Refusal(f"{endpoint['name']} did not end within {endpoint['timeout']:g} s.")
+            time.sleep(0.005)
 
     def _silence(self, topic: str) -> str | None:
         self._listen(topic)

@@ -84,7 +84,7 @@ class Ros1(Ros):
     def _blank(self, key: str) -> Any:
         return self._classes[key]()
 
-    def _send(self, key: str, message: Any, wait: bool) -> None:
+    def _send(self, key: str, message: Any, unwanted: threading.Event | None = None) -> None:
         endpoint, client = self._endpoints[key], self._clients[key]
         if endpoint["kind"] == "topic":
             client.publish(message)
@@ -103,16 +103,22 @@ class Ros1(Ros):
                     replies.append(goal.get_result())
                 done.set()
 
+        goal = None
         if endpoint["kind"] == "service":
             threading.Thread(target=ask, daemon=True).start()
         else:
-            self._goal = client.send_goal(message, follow)  # a handle that is dropped hears nothing
-        if wait and not done.wait(endpoint["timeout"]):
-            raise Refusal(f"{endpoint['name']} did not end within {endpoint['timeout']:g} s.")
-        if wait and not replies:
+            goal = client.send_goal(message, follow)
+        if not unwanted:
+            return
+        try:
+            self._await(key, done.is_set, unwanted)
+        except Refusal:
+            if goal:
+                goal.cancel()
+            raise
+        if not replies:
             raise Refusal(f"{endpoint['name']} failed.")
-        if wait:
-            check_reply(endpoint["name"], replies[0])
+        check_reply(endpoint["name"], replies[0])
 
     def _now(self) -> Any:
         return rospy.Time.now()

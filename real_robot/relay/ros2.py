@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import threading
-import time
 from typing import Any
 
 import rclpy
@@ -110,7 +109,7 @@ class Ros2(Ros):
     def _blank(self, key: str) -> Any:
         return self._classes[key]()
 
-    def _send(self, key: str, message: Any, wait: bool) -> None:
+    def _send(self, key: str, message: Any, unwanted: threading.Event | None = None) -> None:
         kind, name = self._endpoints[key]["kind"], self._endpoints[key]["name"]
         client = self._clients[key]
         if kind == "topic":
@@ -119,24 +118,24 @@ class Ros2(Ros):
         # On the executor's own thread: from another, rclpy may drop a reply that comes quickly.
         ask = self._executor.create_task
         task = ask(client.call_async if kind == "service" else client.send_goal_async, message)
-        if not wait:
+        if not unwanted:
             return
         reply = self._result(key, self._result(key, task))
         if kind == "action":
-            ending = reply.accepted and self._result(
-                key, self._result(key, ask(reply.get_result_async))
-            )
-            if not ending or ending.status != SUCCEEDED:
-                raise Refusal(f"{name} {'failed' if ending else 'was rejected'}.")
+            if not reply.accepted:
+                raise Refusal(f"{name} was rejected.")
+            try:
+                ending = self._result(key, self._result(key, ask(reply.get_result_async)), unwanted)
+            except Refusal:
+                ask(reply.cancel_goal_async)
+                raise
+            if ending.status != SUCCEEDED:
+                raise Refusal(f"{name} failed.")
             reply = ending.result
         check_reply(name, reply)
 
-    def _result(self, key: str, future: Any) -> Any:
-        endpoint, began = self._endpoints[key], time.monotonic()
-        while not future.done():
-            if time.monotonic() - began > endpoint["timeout"]:
-                raise Refusal(f"{endpoint['name']} did not end within {endpoint['timeout']:g} s.")
-            time.sleep(0.005)
+    def _result(self, key: str, future: Any, unwanted: threading.Event | None = None) -> Any:
+        self._await(key, future.done, unwanted)
         return future.result()
 
     def _now(self) -> Any:

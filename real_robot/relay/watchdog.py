@@ -5,7 +5,8 @@ An order has a `token`, which only rises when a person resumes, and any of:
 - `move`: the setpoints at the start and at the end of one control period;
 - `grip` and `call`: each is carried out once, when it changes;
 - `hold`: a reason to hold, perhaps with a setpoint to `ease` back to, and the seconds for that;
-- `recover`: a call that is made although the arm is held.
+- `recover`: a call that is made although the arm is held;
+- `cancel`: the number of a call that is no longer wanted.
 """
 
 from __future__ import annotations
@@ -41,6 +42,7 @@ class Watchdog:
         self._setpoint: list[float] | None = None  # the last one sent, while the arm moves
         self._latched: list[list[float]] = []  # still to be sent, from the end
         self._done: dict[str, Any] = {}
+        self._unwanted = threading.Event()  # of the latest call
         self.token = self._called = 0
         self.held: str | None = "Every start begins held."
         self.answer: list[Any] = [0, None]  # the number of the last call that ended, and its error
@@ -64,6 +66,8 @@ class Watchdog:
                 self._obey(order, new=letter is not None)
         if letter and order.get("recover") and order["recover"][0] > self._called:
             self._start(order["recover"])
+        if order.get("cancel") == self._called:
+            self._unwanted.set()
         if self._latched:
             self._driver.move(self._latched.pop(), STOPPING_TIME)
         if self.held or not order.get("move"):
@@ -72,6 +76,7 @@ class Watchdog:
     def hold(self, reason: str, ease: list[Any] | None = None) -> None:
         """The gripper is sent nothing, so it keeps its grip."""
         self.held = self.held or reason
+        self._unwanted.set()
         self._stop(ease)
 
     def _stop(self, ease: list[Any] | None = None) -> None:
@@ -87,10 +92,11 @@ class Watchdog:
     def _fault(self) -> str | None:
         plan, order = self._plan, self._order
         undone = any(order.get(key) != self._done.get(key) for key in _ONCE)
-        if not (order.get("move") or undone):
-            return None
-        if self._pulse.age() > plan["lease"]:
+        ordered, calling = order.get("move") or undone, self.answer[0] < self._called
+        if (ordered or calling) and self._pulse.age() > plan["lease"]:
             return "The toolkit stopped responding."
+        if not ordered:
+            return None
         if time.monotonic() - self._issued > plan["lifetime"]:
             return "No new command came in time."
         for topic, slot in self._vital.items():
@@ -111,8 +117,8 @@ class Watchdog:
             self._start(call)
 
     def _start(self, call: list[Any]) -> None:
-        self._called = call[0]
-        threading.Thread(target=self._call, args=call, daemon=True).start()
+        self._called, self._unwanted = call[0], threading.Event()
+        threading.Thread(target=self._call, args=[*call, self._unwanted], daemon=True).start()
 
     def _move(self, move: list[list[float]], new: bool) -> None:
         (start, end), period = move, self._plan["period"]
@@ -125,9 +131,9 @@ class Watchdog:
         elif new:
             self._driver.move(end, period)
 
-    def _call(self, number: int, name: str) -> None:
+    def _call(self, number: int, name: str, unwanted: threading.Event) -> None:
         try:
-            self._driver.call(name)
+            self._driver.call(name, unwanted)
             self.answer = [number, None]
         except Exception as error:  # whatever the middleware raises, the person must see it
             self.answer = [number, str(error)]

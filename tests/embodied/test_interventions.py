@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import made
 import numpy as np
@@ -17,10 +18,10 @@ from embodied.config import (
     OperatorConfig,
 )
 from embodied.data.episode import Outcome, worth_imitating
-from embodied.data.experience import Experience, imitation_pairs
+from embodied.data.experience import Experience, imitation_examples
 from embodied.data.objective import Objective
 from embodied.data.reading import read_dataset
-from embodied.data.replay import Replay
+from embodied.data.replay import STATES, Replay
 from embodied.evaluation import Score
 from embodied.export import onnx_model
 from embodied.rewards.classifier import ClassifierLearner, SuccessClassifier
@@ -38,6 +39,7 @@ from sims.supervision import Supervisor
 
 P, S = Actor.POLICY, Actor.SCRIPT
 ARM = EnvConfig(id="embodied/PickPlace-v0", count=16)
+ONE_STEP = {"horizon": 1, "execute": 1, "steps": 1, "width": 64, "actions": "absolute"}
 
 
 def rescued(outcome=Outcome.SUCCESS, **fields):
@@ -77,15 +79,15 @@ def test_only_corrections_are_imitated_and_help_is_scored_apart():
     episodes = [rescued(Outcome.TIME_LIMIT), rescued(Outcome.FAULT), rescued(), alone]
     assert worth_imitating(episodes) == [episodes[0], episodes[2], alone]
     policy = made.policy(episodes, horizon=2, execute=2, actions="absolute")
-    _, chunks = imitation_pairs(policy, episodes[:1])
-    assert policy.codec.decode(chunks, torch.zeros(2, 1)).round()[..., 0].tolist() == [
-        [13, 14],
-        [14, 15],
-    ]
+    _, chunks, taught = imitation_examples(policy, episodes[:1])
+    actions = policy.codec.decode(chunks, torch.zeros(3, 1)).round()[..., 0]
+    assert actions.where(taught, 0).tolist() == [[13, 14], [14, 15], [15, 0]]
     botched = made.episode(
         np.arange(7), np.arange(6), Outcome.TERMINATED, actors=np.uint8([S, S, P, S, S, S])
     )
-    assert botched.lessons(2).tolist() == [0]
+    assert botched.taught_for().tolist() == [2, 1, 0, 0, 0, 0]
+    missed = replace(botched, outcome=Outcome.SUCCESS, recognised=False)  # by the classifier
+    assert missed.taught_for().tolist() == [2, 1, 0, *[np.inf] * 3]
     score = Score.of(episodes)
     assert (score.success_rate, score.with_help, score.operator_share) == (0.25, 0.5, 9 / 22)
 
@@ -189,8 +191,7 @@ def test_hil_serl_learns_where_to_go_and_when_to_grip():
         episodes.append(
             made.episode([place, place], [[move, grip]], outcome, actors=np.uint8([actor]))
         )
-    shape = {"horizon": 1, "execute": 1, "steps": 1, "width": 64}
-    policy = made.policy(episodes, head="gaussian", gripper=1, actions="absolute", **shape)
+    policy = made.policy(episodes, head="gaussian", gripper=1, **ONE_STEP)
     learner, replay = (
         HilSerl(policy, HilSerlConfig(batch=128, rate=2e-3)),
         Replay(policy, Objective(True)),
@@ -202,6 +203,39 @@ def test_hil_serl_learns_where_to_go_and_when_to_grip():
         move, grip = policy.act(np.float32([place]))
         assert abs(move - place) < 0.3
         assert grip == pytest.approx(float(place < 0), abs=1e-5)
+
+
+def test_hil_serl_keeps_corrections_in_both_buffers():
+    shown = made.episode([20, 21], [30], Outcome.SUCCESS)
+    policy = made.policy([shown, rescued()], head="gaussian", **ONE_STEP)
+    (replay := Replay(policy, Objective(True))).add([shown, rescued()])
+    batch = replay.draw(400)
+    before, after = (seen[STATES][:, 0] for seen in (batch.before, batch.after))
+    assert set(before[:200].tolist()) == {20, 3, 4, 5}
+    assert set(before[200:].tolist()) == set(range(7))
+    assert (after == before + 1).all()
+    assert (batch.reward == 1 - batch.going).all()
+    assert set(before[batch.going == 0].tolist()) == {20, 6}
+
+
+def test_hil_serl_carries_a_reward_back_to_an_earlier_move_and_grip():
+    """Only a first step forwards, with the gripper shut, leads to where the second succeeds."""
+    rng, episodes = np.random.default_rng(0), []
+    for _ in range(400):
+        actions = np.stack([rng.uniform(-1, 1, 2), rng.integers(2, size=2)], 1)
+        place = 1 if actions[0, 0] > 0 and not actions[0, 1] else -1
+        outcome = Outcome.SUCCESS if place > 0 else Outcome.TERMINATED
+        episodes.append(made.episode([0, place, place], actions, outcome))
+    policy = made.policy(episodes, head="gaussian", gripper=1, **ONE_STEP)
+    learner = HilSerl(policy, HilSerlConfig(batch=64, rate=2e-3, target_rate=0.05))
+    (replay := Replay(policy, Objective(True))).add(episodes)
+    for step in range(300):
+        learner.update(replay, step)
+    move, grip = policy.act(np.float32([0]))
+    assert move > 0.1
+    assert grip == pytest.approx(0, abs=1e-5)
+    at_start = policy.head.grip_values(policy.encode(torch.zeros(1, 1, 1))[0])[0]
+    assert at_start[[0, 2]].tolist() == pytest.approx([0.5, 0], abs=0.15)  # half moved forwards
 
 
 def test_the_presets_run_and_corrections_are_collected(tmp_path):

@@ -8,7 +8,7 @@ from safetensors.torch import load_file, save_file
 
 import policies
 from embodied.data.contexts import observe
-from embodied.data.experience import imitation_pairs
+from embodied.data.experience import imitation_examples
 from embodied.spec import STATE, InputError
 from policies.refiner import ResidualSpec
 from policies.saving import save_policy
@@ -19,7 +19,7 @@ def test_chunks_are_standardised_after_anchoring_and_decode_to_the_actions(actio
     episodes = made.wandering()
     policy = made.policy(episodes, actions=actions, horizon=4)
     assert policy.blueprint.anchors == anchors
-    _, chunks = imitation_pairs(policy, episodes)
+    _, chunks, _ = imitation_examples(policy, episodes)
     torch.testing.assert_close(chunks.std(0), torch.ones(8), atol=0.01, rtol=0)
     decoded = policy.codec.decode(chunks[3:4], next(observe(policy, episodes))[1][3:4])
     np.testing.assert_allclose(decoded[0], episodes[0].actions[3:7], atol=1e-5)

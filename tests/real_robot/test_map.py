@@ -1,5 +1,5 @@
 import pytest
-from commands import refusal
+from commands import embodied, refusal
 from rig.lab import edited
 
 from embodied.spec import InputError, settings_files
@@ -24,6 +24,12 @@ def clean(tmp_path):
 def test_a_shipped_map_loads_but_does_not_start_without_its_cells_limits(name):
     with pytest.raises(InputError, match=r"no limits|workspace is missing"):
         Guard(load_map(name))
+
+
+def test_a_shipped_map_is_listed_and_printed(tmp_path):
+    assert "franka_serl" in embodied("robot", "maps").stdout
+    (copy := tmp_path / "robot.yaml").write_text(embodied("robot", "maps", "so101").stdout)
+    assert load_map(str(copy)) == load_map("so101")
 
 
 def test_a_map_from_windows_is_the_same(clean):

@@ -276,7 +276,33 @@ def test_recovery_calls_an_action_and_tells_of_its_failure(ros2):
     )
     call = {"action": "/recover", "type": "test_msgs/Fibonacci", "fields": {"order": 3}}
     recovers(ros2, edited(ros2.map, "own.yaml", recover=[call]), probe)
-    assert [goal for _, goal in probe.heard("/recover")] == [{"order": 3}] * 2
+    assert [goal for _, goal in probe.heard("/recover")] == [{"order": 3}] * 3 + ["cancel"]
+
+
+@pytest.mark.needs("ros2")
+def test_actions_grip_and_a_stop_cancels_the_reset(ros2):
+    action = {"type": "test_msgs/action/Fibonacci", "action": None}
+    probe = ros2.probe(ROBOT | {"/hand": dict(action), "/reset": dict(action)})
+    opening, closing, reset = (
+        {"action": name, "type": "test_msgs/Fibonacci", "fields": {"order": order}}
+        for order, name in enumerate(["/hand", "/hand", "/reset"])
+    )
+    gripper = {"command": None, "opening": opening, "closing": closing}
+    robot = edited(ros2.map, "own.yaml", gripper=gripper, reset={"calls": [reset]})
+    report = ros2.embodied("robot", "check", robot).finish()
+    assert "The arm is at [0.1, 0.2], in a, b.\nThe limits are complete" in report
+    assert not probe.heard("/positions")
+
+    person = ros2.embodied("collect", "--robot", robot, "--out", ros2.folder / "none", "--port", 0)
+    person.attend("Enter sends")
+    for count in (1, 2):
+        person.press("g")
+        until(lambda count=count: len(probe.heard("/hand")) == count)
+    assert [goal["order"] for _, goal in probe.heard("/hand")] == [1, 0]
+    person.press("\n")
+    until(lambda: probe.heard("/reset"))
+    person.press(" ")
+    until(lambda: probe.heard("/reset")[-1][1] == "cancel")
 
 
 @pytest.mark.needs("rosmaster")
@@ -317,4 +343,9 @@ def recovers(lab, robot, probe):
     probe.tell({"/recover": {"action": True}})
     person.press("c")
     person.expect("HELD. The recovery is done")
+    probe.tell({"/recover": {"action": None}})
+    person.press("c")
+    until(lambda: len(probe.heard("/recover")) == 3)
+    person.press(" ")
+    until(lambda: probe.heard("/recover")[-1][1] == "cancel")
     return person

@@ -9,6 +9,8 @@ import torch
 from ruamel.yaml import YAML
 
 from embodied.robot.simulated.body import URDF, Body
+from embodied.spec import InputError
+from real_robot.robot_map import load_map
 from sims.arm.robot import JOINT_LIMIT, JOINTS, MAX_OPENING, inverse_kinematics
 from sims.arm.starts import HAND_HEIGHT
 
@@ -33,6 +35,11 @@ def write_map(body: Body, scene: Scene, folder: Path) -> Path:
         writer.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
         writer.representer.ignore_aliases = lambda _: True
         writer.dump(_map(body, scene), path)
+    kept = load_map(str(path))
+    found = kept.ros and kept.ros.version, kept.command.kind, kept.rate_hz
+    if found != (scene.version, scene.command, scene.rate_hz):
+        options = "--ros {} --command {} --rate {:g}".format(*found)
+        raise InputError(f"{path} is for {options}. Choose another --out.")
     return path
 
 

@@ -117,13 +117,33 @@ def test_topics_are_aligned_by_their_stamps_and_labelled_afterwards(tmp_path, pl
 
 def test_clocks_that_disagree_and_a_cut_file_are_refused(tmp_path):
     robot = RobotMap.model_validate(ROBOT)
-    with pytest.raises(InputError, match="clocks of /camera and /joint_states are 60 s apart"):
+    with pytest.raises(InputError, match=r"clocks of /camera and /joint_states are 60\.0 s"):
         list(episodes_of(write_bag(tmp_path / "bag", camera_clock=60.3), robot))
     (cut := tmp_path / "cut.mcap").write_bytes(
         next(tmp_path.glob("bag/*.mcap")).read_bytes()[:5000]
     )
     with pytest.raises(InputError, match="cut off or damaged"):
         list(episodes_of(cut, robot))
+
+
+def test_a_cameras_clock_does_not_shift_the_commands(tmp_path):
+    bag = write_bag(tmp_path / "bag", camera_clock=1.3)
+    ((_, episode, notes),) = episodes_of(bag, RobotMap.model_validate(ROBOT))
+    times = episode.observations["observation.state"][1:, 0]
+    assert episode.actions[:, 0] == pytest.approx(times, abs=0.011)
+    assert "are 1.0 s apart" in notes[0]
+
+
+@pytest.mark.parametrize(("closed", "opened", "grip"), [(0, 4, 1), (4, 0, 0), (-99, 99, 0)])
+def test_a_gripper_that_only_opens_and_closes_is_told_one_or_the_other(
+    tmp_path, closed, opened, grip
+):
+    """It widens, narrows, or rests half open."""
+    calls = {name: {"service": f"/{name}"} for name in ("opening", "closing")}
+    gripper = {"joint": "a", "closed": closed, "open": opened} | calls
+    robot = RobotMap.model_validate(ROBOT | {"gripper": gripper})
+    ((_, episode, _),) = episodes_of(write_bag(tmp_path / "bag"), robot)
+    assert set(episode.actions[:, -1]) == {grip}
 
 
 @needs_real

@@ -11,7 +11,7 @@ from embodied.data.episode import Outcome
 from embodied.data.experience import Experience
 from embodied.data.objective import Objective
 from embodied.ope.fqe import fitted_q
-from embodied.ope.gate import Estimate, Verdict, decide, judge
+from embodied.ope.gate import Estimate, Verdict, decide, judge, margin_for
 from embodied.ope.world_model import WorldModel
 
 CONFIG = GateConfig(width=48, batch=256, rollouts=32, model_updates=500, fqe_updates=600)
@@ -93,3 +93,9 @@ def test_the_margin_grows_as_a_candidate_strays_from_the_recorded_actions(line):
     margin = judge(walker(0.1), walker(0.475), *estimators, CONFIG).margin
     assert margin == pytest.approx(CONFIG.margin + CONFIG.caution * (3 - 1) ** 2, rel=0.15)
     assert judge(walker(0.475), walker(0.1), *estimators, CONFIG).margin == CONFIG.margin
+
+
+@pytest.mark.parametrize(("episodes", "margin"), [(50, 0.395), (250, 0.095), (5000, 0.095)])
+def test_a_long_step_needs_a_larger_gain_where_data_is_scarce(episodes, margin):
+    assert margin_for(2.0, 3.0, episodes, GateConfig()) == pytest.approx(margin, abs=1e-4)
+    assert margin_for(2.0, 1.5, episodes, GateConfig()) == 0.02

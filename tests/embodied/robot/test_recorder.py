@@ -9,6 +9,7 @@ from rig.lab import until
 from embodied.data.catalogue import Catalogue
 from embodied.data.reading import read_dataset
 from embodied.data.store import read_shard
+from embodied.rewards.classifier import is_marked
 from embodied.robot.recorder import Recorder
 from embodied.robot.takes import Take, recover
 from embodied.robot.wishes import Quota
@@ -84,7 +85,7 @@ def test_an_episode_that_cannot_be_written_waits_and_none_starts_meanwhile(tmp_p
 )
 def test_what_a_kill_leaves_is_recovered_once(tmp_path, ending, lost_bytes, outcome, steps):
     take = Take(tmp_path / "episode-000000.episodes.safetensors")
-    take.begin(INTERFACE, None, "Sort them.")
+    take.begin(INTERFACE, "Sort them.", Assignment())
     for step in range(3):
         take.add(Step(SEEN, np.array([9.0]), np.array([step]), Actor.PERSON, False, step / 10, 0))
     if ending:
@@ -100,6 +101,16 @@ def test_what_a_kill_leaves_is_recovered_once(tmp_path, ending, lost_bytes, outc
     assert episode.actions[:, 0].tolist() == list(range(steps))
     frames = np.concatenate([*episode.observations["observation.images.small"].blocks()])
     np.testing.assert_array_equal(frames, [SEEN["observation.images.small"]] * (steps + 1))
+
+
+@pytest.mark.parametrize(
+    ("ending", "marked"), [("time", False), ("recognised", False), ("failure", True)]
+)
+def test_only_a_persons_verdict_teaches_the_classifier(ending, marked):
+    (take := Take(None)).begin(INTERFACE, None, Assignment(classifier=bool))
+    take.add(Step(SEEN, np.zeros(1), np.zeros(1), Actor.POLICY, True, 0, 0))
+    take.end(SEEN, ending, {})
+    assert is_marked(take.episode()) == marked
 
 
 def test_a_failure_on_the_recorders_thread_reaches_the_control_loop(tmp_path):

@@ -270,6 +270,24 @@ env.close()
     assert "(True, {'held': 'An action must be 7 finite numbers" in output
 
 
+@pytest.mark.parametrize(("kind", "rise"), [("pose", "pose[2] + 0.05"), ("twist", "0.025")])
+def test_the_simulated_arm_follows_poses_and_twists(tmp_path, kind, rise):
+    with Lab(tmp_path, 2) as own:
+        robot = edited(own.simulate("--command", kind), "patient.yaml", **PATIENT)
+        program = f"""
+import gymnasium, real_robot
+env = gymnasium.make("embodied/Robot-v0", robot={str(robot)!r}, confirm=print)
+pose = env.reset()[0]["observation.pose"]
+action = [*pose[:2] * {kind == "pose"}, {rise}, 0, 1]
+for _ in range(20):
+    moved = env.step(action)[0]["observation.pose"] - pose
+print("moved", moved[:3].tolist())
+env.close()
+"""
+        moved = json.loads(own.start(sys.executable, "-c", program).expect("moved (.*)", 90)[1])
+    assert moved == pytest.approx([0, 0, 0.05], abs=0.025)
+
+
 @pytest.mark.needs("roscore")
 def test_ros_1_collects_and_deploys_and_its_bag_imports(lab, tmp_path):
     with Lab(tmp_path, 1) as old:
