@@ -51,11 +51,13 @@ $(UV):
 .tools/servos/installed: requirements.txt | $(UV)
 	$(UV) venv --quiet --allow-existing --no-project --python 3.13 .tools/servos
 	$(UV) pip install --quiet --python .tools/servos/bin/python --compile-bytecode \
-		--constraints requirements.txt 'lerobot[feetech,gamepad]' rustypot==1.16.0
+		--constraints requirements.txt 'lerobot[feetech]' pygame-ce rustypot==1.16.0
 	touch $@
 
-# Without bytecode, the first import of torch or lerobot takes half a minute.
+# Without bytecode, the first import of torch or lerobot takes half a minute. openpi-client, a peer
+# of the tests, asks for numpy 1, which has no build for this Python; it works with numpy 2.
 .venv/installed: pyproject.toml requirements.txt | $(UV)
 	$(UV) venv --quiet --allow-existing .venv
-	$(UV) pip install --python $(BIN)/python --compile-bytecode --no-deps -r requirements.txt -e .
+	$(UV) pip install --python $(BIN)/python --compile-bytecode --no-deps -r requirements.txt -e . \
+		openpi-client==0.1.2
 	touch $@

@@ -180,14 +180,24 @@ class Policy(nn.Module):
         step = self._checked(name_observation(observation))
         self._window.extend([step] * (1 if self._window else self.config.history))
         if not self._queue:
-            self._queue.extend(self._decide())
+            self._queue.extend(self._decide(self._window))
         return self._queue.popleft().reshape(self.interface.action.shape)
 
+    def decide(self, window: Sequence[Any]) -> np.ndarray:
+        """The last `history` observations, oldest first -> (execute, action size). Unlike `act`,
+        it remembers nothing."""
+        if len(window) != self.config.history:
+            raise InputError(
+                f"The policy reads a history of {self.config.history} observations, "
+                f"but was given {len(window)}."
+            )
+        return self._decide([self._checked(name_observation(seen)) for seen in window])
+
     @torch.inference_mode()
-    def _decide(self) -> np.ndarray:
-        percepts = self._tensor(np.array([[state for state, _ in self._window]]))
+    def _decide(self, window: Sequence[tuple[np.ndarray, Observations]]) -> np.ndarray:
+        percepts = self._tensor(np.array([[state for state, _ in window]]))
         if self.sensors:
-            steps = zip(percepts.unbind(1), self._window, strict=True)
+            steps = zip(percepts.unbind(1), window, strict=True)
             percepts = torch.stack([self.perceive(state, seen) for state, (_, seen) in steps], 1)
         return self.forward(percepts).numpy(force=True)[0]
 

@@ -1,5 +1,6 @@
 """The commands that run episodes to keep, in a simulator or on a robot."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -13,12 +14,13 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 USUAL_EPISODES = 50
+LOOPBACK = ("127.0.0.1", "localhost")
 Count = Annotated[int | None, typer.Option(min=1, max=10_000_000, metavar="N")]
 Operator = Annotated[
     str | None,
     typer.Option(metavar="NAME", help="One of the map's, or scripted. Keys always work."),
 ]
-Device = Annotated[Literal["cpu", "cuda"], typer.Option(help="For the policy, beside a robot.")]
+Device = Annotated[Literal["cpu", "cuda"], typer.Option(help="For the policy, if it runs here.")]
 
 
 @app.command()
@@ -44,6 +46,7 @@ def collect(
 ) -> None:
     """Record demonstrations, a policy's rollouts, or corrections to them."""
     from embodied.data.hub import locate
+    from embodied.serving.wire import SCHEMES
     from embodied.spec import InputError
 
     faults = {
@@ -53,6 +56,7 @@ def collect(
         "With --learner, the learner sets the policy and the episodes.": learner
         and (policy or episodes),
         "--learner needs --robot.": learner and not robot,
+        "A served policy needs --robot.": policy and policy.startswith(SCHEMES) and not robot,
         "--env, --teacher-steps and key=value are for simulators, not for --robot.": robot
         and (env or teacher_steps or overrides),
         "In a simulator, the only operator is scripted.": not robot
@@ -60,14 +64,15 @@ def collect(
     }
     for fault in (fault for fault, found in faults.items() if found):
         raise InputError(fault)
-    path, count = locate(policy, "model") if policy else None, episodes or USUAL_EPISODES
+    count = episodes or USUAL_EPISODES
     if robot:
         from embodied.robot.sitting import Sitting
 
-        _sit(Sitting(robot, out, path, learner, operator, count, rac, port, device))
+        _sit(Sitting(robot, out, policy, learner, operator, count, rac, port, device))
         return
 
     require_new(out)
+    path = locate(policy, "model") if policy else None
     from embodied.evaluation import Score
     from embodied.report.text import describe_score
     from embodied.rollout.drivers import Deployed
@@ -91,7 +96,7 @@ def collect(
 
 @app.command()
 def deploy(
-    policy: Annotated[str, typer.Argument(metavar="RUN_POLICY_OR_ONNX_EXPORT")],
+    policy: Annotated[str, typer.Argument(metavar="RUN_POLICY_EXPORT_OR_ADDRESS")],
     robot: Annotated[str, typer.Option(metavar="MAP")],
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Record there too.")] = None,
     operator: Operator = None,
@@ -100,12 +105,40 @@ def deploy(
     device: Device = "cpu",
 ) -> None:
     """Run a policy on a robot, behind the guard, until Ctrl-C. An ONNX export needs no torch."""
-    from embodied.data.hub import locate
     from embodied.robot.sitting import Sitting
 
-    _sit(
-        Sitting(robot, out, locate(policy, "model"), None, operator, episodes, False, port, device)
-    )
+    _sit(Sitting(robot, out, policy, None, operator, episodes, False, port, device))
+
+
+@app.command()
+def serve(
+    policy: Annotated[str, typer.Argument(metavar="RUN_OR_POLICY")],
+    host: Annotated[str, typer.Option(help="Any but loopback needs EMBODIED_SECRET.")] = LOOPBACK[
+        0
+    ],
+    port: Annotated[int, typer.Option(min=0, max=65_535, metavar="N")] = 8000,
+    device: Device = "cpu",
+) -> None:
+    """Serve a policy over openpi's websocket protocol, until Ctrl-C."""
+    from embodied.data.hub import locate
+    from embodied.serving import wire
+    from embodied.spec import InputError
+
+    authorization = wire.authorization()
+    if host not in LOOPBACK and not authorization:
+        raise InputError(f"To listen on {host!r}, set {wire.SECRET} here and for each client.")
+    folder = locate(policy, "model")
+
+    from embodied import machine
+    from embodied.serving.server import listen
+    from embodied.simulators import core_count
+    from policies.saving import load_policy
+
+    machine.use(device, core_count(None))
+    server = listen(load_policy(folder).to(device), host, port, authorization)
+    with server, suppress(KeyboardInterrupt):
+        print(f"The policy is at ws://{host}:{server.socket.getsockname()[1]}", flush=True)
+        server.serve_forever()
 
 
 def _sit(sitting: Sitting) -> None:

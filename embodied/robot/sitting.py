@@ -13,10 +13,13 @@ from typing import Any, NamedTuple
 from embodied import files
 from embodied.data import store
 from embodied.data.catalogue import Catalogue
+from embodied.data.hub import locate
 from embodied.robot.onnx_pilot import MODEL, OnnxPilot
 from embodied.robot.recorder import Recorder, Wishes
 from embodied.robot.takes import recover
 from embodied.robot.wishes import Learner, Quota
+from embodied.serving.client import RemotePilot
+from embodied.serving.wire import SCHEMES
 from embodied.spec import InputError, Interface, describe
 from real_robot.chunks import lead_of
 from real_robot.compatibility import for_robot
@@ -33,7 +36,7 @@ from real_robot.station import Station
 class Sitting(NamedTuple):
     robot: str  # its map
     out: Path | None
-    policy: Path | None
+    policy: str | None  # where it is saved, or served
     learner: str | None
     operator: str | None
     episodes: int | None
@@ -67,6 +70,8 @@ def sit(sitting: Sitting) -> Catalogue:
         wishes = Learner(sitting.learner, open_weights)
 
     with ExitStack() as stack:
+        if isinstance(pilot, RemotePilot):
+            stack.callback(pilot.close)
         say = stack.enter_context(_voice())
         catalogue = stack.enter_context(_claimed(folder, say))
         title = f"{sitting.robot}{f' → {folder}' if folder else ''}"
@@ -94,16 +99,18 @@ def sit(sitting: Sitting) -> Catalogue:
     return catalogue
 
 
-def _open_pilot(path: Path, robot: RobotMap, device: str) -> Any:
+def _open_pilot(source: str, robot: RobotMap, device: str) -> Any:
     pilot: Any
-    if (path / MODEL).exists() or path.name == MODEL:
+    if source.startswith(SCHEMES):
+        pilot = RemotePilot(source)
+    elif ((path := locate(source, "model")) / MODEL).exists() or path.name == MODEL:
         pilot = OnnxPilot(path if path.is_dir() else path.parent)
     else:
         pilots = _with_torch(device)
         from policies.saving import load_policy
 
         pilot = pilots.TorchPilot(pilots.Deployed(load_policy(path).to(device)))
-    for_robot(pilot.interface, robot, f"the policy {path}")
+    for_robot(pilot.interface, robot, f"the policy {source}")
     return pilot
 
 

@@ -152,6 +152,18 @@ def test_the_default_learner_sends_the_station_what_it_learned_from_corrections(
     assert before.read_bytes() != after.read_bytes()
 
 
+def test_a_served_policy_drives_and_its_loss_holds_the_arm(lab):
+    server = lab.embodied("serve", lab.policy, "--port", 0)
+    address, out = server.expect("ws://.*")[0], lab.folder / "served"
+    collect = ["collect", "--robot", lab.brief, "--policy", address, "--out", out, "--port", 0]
+    station = lab.embodied(*collect, prelude=WITHOUT_TORCH)
+    station.attend("Episode . is saved: time")
+    server.stop()
+    station.attend("HELD. The policy (failed|is late)")
+    station.stop()
+    assert set(read_dataset(out).episodes[0].actors) == {Actor.POLICY}
+
+
 def test_a_policy_for_other_joints_or_another_rate_is_refused(lab):
     def refusal(**changes):
         robot = edited(lab.robot, "other.yaml", **changes)

@@ -1,0 +1,1 @@
+"""A policy on one machine and a robot on another, over openpi's websocket protocol."""
