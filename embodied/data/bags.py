@@ -19,7 +19,7 @@ from embodied.data.drafts import pack, packed_episode
 from embodied.data.episode import Episode
 from embodied.spec import InputError, Interface
 from real_robot import messages
-from real_robot.guard import GRIP_STEP, OPEN
+from real_robot.guard import OPEN
 from real_robot.robot_map import RobotMap
 from real_robot.senses import JOINTS, Reading, Sense, grip_of, orientation_of, reading_of, senses_of
 
@@ -27,6 +27,7 @@ SUFFIXES = (".bag", ".db3", ".mcap")
 MAX_GAP = 0.5  # s without a sensor's message, at which an episode is cut
 MAX_CLOCK_GAP = 5.0  # s between two topics' clocks
 TWIST_TIMEOUT = 0.1  # s
+GRIP_NOISE = 0.005  # of its range, per step
 _COMMAND, _GRIP_COMMAND = "command", "grip command"
 _ERRORS = (
     *(rosbag1.ReaderError, rosbag2.ReaderError, apsw.Error, SerdeError, AssertionError),
@@ -188,7 +189,7 @@ def _episode(
         seen.append(pack(reading.observation))
         ages.append(age)
         if before:
-            actions.append(_action(robot, *before, reading))
+            actions.append(_action(robot, *before, reading, actions[-1] if actions else None))
         before = reading, command, grip
     if not actions:
         return None
@@ -200,7 +201,9 @@ def _episode(
     return Interface(features=shapes, action=robot.action_spec()), episode
 
 
-def _action(robot: RobotMap, now: Reading, command: Any, grip: Any, then: Reading) -> np.ndarray:
+def _action(
+    robot: RobotMap, now: Reading, command: Any, grip: Any, then: Reading, last: np.ndarray | None
+) -> np.ndarray:
     """Where nothing was commanded, what the arm did next."""
     if command is None:
         change = (then.coordinates - now.coordinates) * robot.rate_hz
@@ -208,8 +211,8 @@ def _action(robot: RobotMap, now: Reading, command: Any, grip: Any, then: Readin
     if robot.gripper and robot.gripper.opening:  # fingers that rest on a wide object are shut
         assert now.grip is not None
         assert then.grip is not None
-        widening = then.grip - now.grip
-        grip = float(widening > 0 if abs(widening) > GRIP_STEP else then.grip > OPEN)
+        widening, so_far = then.grip - now.grip, now.grip > OPEN if last is None else last[-1]
+        grip = float(widening > 0 if abs(widening) > GRIP_NOISE else so_far)
     grips = [then.grip if grip is None else grip] if robot.gripper else []
     return np.array([*command[robot.moving], *grips])
 

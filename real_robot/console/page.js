@@ -71,6 +71,7 @@ for (const button of document.querySelectorAll("[data-key]")) {
 }
 
 function showState({ title, prompt, phase, control, health, rate: hz }) {
+  send(); // a hidden tab's timers almost stop, but its messages still come
   rate = hz;
   $("title").textContent = title;
   $("prompt").textContent = prompt ?? "Choose an episode to replay.";

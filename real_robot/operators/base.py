@@ -23,6 +23,9 @@ class Input(ABC):
     @abstractmethod
     def poll(self) -> Intent: ...
 
+    def let_go(self) -> None:  # noqa: B027
+        """A takeover that only lingers ends."""
+
     def close(self) -> None:  # noqa: B027
         pass
 

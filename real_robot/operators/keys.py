@@ -34,7 +34,7 @@ HELP = (
 )
 TAP = 0.15  # s of motion per key that a terminal reports, since it does not report releases
 SILENCE = 0.3  # s after which a page counts as lost
-GONE = 2.0  # s more, after which its stop button does; a hidden tab speaks once per second
+GONE = 2.0  # s more, after which its stop button does
 
 
 class Keys(Input):

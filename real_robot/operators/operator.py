@@ -85,6 +85,8 @@ class Operator:
     def hand_back(self) -> None:
         self._latched = self._steering = None
         self._jogging = False
+        for source in self._inputs:
+            source.let_go()
 
     def action(self, invited: bool = False) -> np.ndarray | None:
         """`None` while a leader waits, or is being aligned.

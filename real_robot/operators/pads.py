@@ -18,22 +18,23 @@ LINGER = 0.5  # s for which a takeover outlasts a push, since a stick passes thr
 _LEROBOT_EVENTS = {"success": "success", "rerecord_episode": "discard"}
 
 
-class _Touch:
-    """Whether the pad is in use."""
-
+class _Pad(Input):
     _until = 0.0
 
-    def __call__(self, push: np.ndarray, events: list[str]) -> bool:
+    def let_go(self) -> None:
+        self._until = 0.0
+
+    def _touched(self, push: np.ndarray, events: list[str]) -> bool:
         if push.any() or {"open", "close"} & {*events}:
             self._until = time.monotonic() + LINGER
         return time.monotonic() < self._until
 
 
-class Joy(Input):
+class Joy(_Pad):
     def __init__(self, device: Device, link: Link) -> None:
         assert device.joy is not None
         self._device, self.scripted, self._edges = device, device.scripted, Edges()
-        self._feed, self._touched = Feed(link, Sense(device.joy, self._read)), _Touch()
+        self._feed = Feed(link, Sense(device.joy, self._read))
         self._feed.require(0)
         self._edges(self._down(self._feed.message))
         self.has_stop = "stop" in device.buttons
@@ -65,9 +66,9 @@ class Joy(Input):
         return _shaped(push)
 
 
-class LerobotPad(Input):
+class LerobotPad(_Pad):
     def __init__(self, link: Link) -> None:
-        self._link, self._edges, self._touched = link, Edges(), _Touch()
+        self._link, self._edges = link, Edges()
         self._feed = Feed(link, Sense(VALUES, dict))  # type: ignore[arg-type]
         self._feed.require(SILENCE)
         if "delta_x" not in self._feed.value:

@@ -70,7 +70,7 @@ class Teleoperator(Driver):
         self._joints, self._values = plan["joints"], sensors[VALUES]
         config = _configured(teleoperators, teleoperators.TeleoperatorConfig, plan["device"])
         self._device = teleoperators.make_teleoperator_from_config(config)
-        self._stiff = False
+        self._stiff = self._unplugged = False
 
     def connect(self) -> dict[str, Any]:
         _connect(self._device)
@@ -78,13 +78,17 @@ class Teleoperator(Driver):
         return {VALUES: ["lerobot", None]}
 
     def poll(self) -> None:
+        if self._unplugged:
+            return
         with suppress(*_BUS_ERRORS):
             values = dict(self._device.get_action())
             if hasattr(self._device, "get_teleop_events"):
                 values.update({k.value: v for k, v in self._device.get_teleop_events().items()})
-            # An unplugged pad reads as let go, which would hand a takeover back to the policy.
-            if getattr(getattr(self._device, "gamepad", None), "running", True):
-                self._values.write_json({name: float(value) for name, value in values.items()})
+            # A pad that is unplugged reads as let go, which would hand over to the policy. So its
+            # last word is a takeover that moves nothing, and the silence then holds the arm.
+            if not getattr(getattr(self._device, "gamepad", None), "running", True):
+                self._unplugged, values["is_intervention"] = True, True
+            self._values.write_json({name: float(value) for name, value in values.items()})
 
     def move(self, setpoint: list[float], seconds: float) -> None:
         if hasattr(self._device, "enable_torque") and not seconds:  # a hold leaves it limp

@@ -66,7 +66,7 @@ class Watchdog:
                 self._obey(order, new=letter is not None)
         if letter and order.get("recover") and order["recover"][0] > self._called:
             self._start(order["recover"])
-        if order.get("cancel") == self._called:
+        if order.get("cancel") == self._called or self._pulse.age() > self._plan["lease"]:
             self._unwanted.set()
         if self._latched:
             self._driver.move(self._latched.pop(), STOPPING_TIME)
@@ -92,11 +92,10 @@ class Watchdog:
     def _fault(self) -> str | None:
         plan, order = self._plan, self._order
         undone = any(order.get(key) != self._done.get(key) for key in _ONCE)
-        ordered, calling = order.get("move") or undone, self.answer[0] < self._called
-        if (ordered or calling) and self._pulse.age() > plan["lease"]:
-            return "The toolkit stopped responding."
-        if not ordered:
+        if not (order.get("move") or undone):
             return None
+        if self._pulse.age() > plan["lease"]:
+            return "The toolkit stopped responding."
         if time.monotonic() - self._issued > plan["lifetime"]:
             return "No new command came in time."
         for topic, slot in self._vital.items():

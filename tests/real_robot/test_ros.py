@@ -212,7 +212,7 @@ def test_each_fault_holds_the_arm_and_keeps_the_episode(ros2):
         cause()
         person.expect(f"HELD. {reason}")
         probe.tell({name: ROBOT[name] for name in ("/wrench", "/camera")} | PUSH)
-        if "force" in reason:  # it lets go of the contact
+        if "camera" not in reason:  # it lets go of any contact
             until(lambda: probe.heard("/positions")[-1][1]["data"] == pytest.approx([0.1, 0.2]))
         time.sleep(0.5)
         before = len(probe.heard("/positions"))
