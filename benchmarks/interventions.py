@@ -65,11 +65,11 @@ def curve(
 
 
 @app.command()
-def rac(env: str = "embodied/PickPlace-v0", seed: list[int] | None = None) -> None:
-    """From state: 10 demonstrations and corrections, against as many steps of demonstrations."""
+def rac(env: str = "embodied/PickPlace-v0", first: int = 20, seed: list[int] | None = None) -> None:
+    """From state: the `first` demonstrations and corrections, against as many steps of those."""
     row(
         "Seed",
-        "10 demonstrations",
+        f"{first} demonstrations",
         "With RaC",
         "Operator, min",
         "Robot, min",
@@ -83,11 +83,11 @@ def rac(env: str = "embodied/PickPlace-v0", seed: list[int] | None = None) -> No
         method = "online={method: dagger, operator: {protocol: rac}, rounds: 6, episodes: 12}"
         learning = "online.dagger={updates: 2000, successes: false}"
         ours = train(
-            name, *common, "demonstrations=10", "stages=[imitate, online]", method, learning
+            name, *common, f"demonstrations={first}", "stages=[imitate, online]", method, learning
         )
         episodes = collected(RUNS / name)
         robot, operator = minutes(episodes)
-        count = round(10 * operator / minutes(episodes[:10])[1])
+        count = round(first * operator / minutes(episodes[:first])[1])
         plain = train(
             f"{name}-plain",
             *common,

@@ -9,6 +9,8 @@ demonstrations: 20
 stages: [imitate, online]
 policy:
   temperature: 0.0
+  execute: 2
+  images: {shift: 0.016, masking: 0}  # a pixel of the wrist camera is 3 mm, and the play is 4
 imitate:
   updates: 3000
 online:
@@ -16,9 +18,9 @@ online:
   operator: {reaction: 0.3}
   classifier: {updates: 800}
   overlap: true
-  rounds: 17
+  rounds: 16
   episodes: 8
-  snapshots: 3
+  snapshots: 4
   dagger: {updates: 900}
 evaluation:
   episodes: 200
