@@ -169,7 +169,7 @@ class DaggerConfig(WholeImitationConfig):
 class HilSerlConfig(Settings):
     """As published, but for the first: its learner runs freely, and this is two cores' pace."""
 
-    updates_per_step: Positive = 2.0  # of the critics, per environment step
+    updates_per_step: Positive = 1.0  # of the critics, per environment step
     critic_updates_per_actor_update: Count = 2
     batch: Size = 256
     rate: Rate = 3e-4

@@ -1,4 +1,4 @@
-# HIL-SERL with its published settings, on the task and with the operator of peg_insert_hil.
+# HIL-SERL as published but for its encoder, on the task and with the operator of peg_insert_hil.
 env:
   id: embodied/PegInsert-v0
   count: 50
@@ -15,7 +15,7 @@ online:
   overlap: true
   rounds: 150
   episodes: 2
-  snapshots: 15
+  snapshots: 5
 evaluation:
   episodes: 200
   trial: 0
