@@ -175,7 +175,7 @@ def episodes_of(path: Path, robot: RobotMap) -> Iterator[Imported]:
 def _episode(
     robot: RobotMap, steps: Iterator[tuple[float, dict[str, Any]]], path: Path
 ) -> tuple[Interface, Episode] | None:
-    seen, actions, ages = [], [], []
+    seen, actions, ages = [], list[np.ndarray](), []
     before: tuple[Reading, Any, Any] | None = None
     shapes: dict[str, Any] = {}
     for age, sensed in steps:

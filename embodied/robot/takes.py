@@ -42,8 +42,8 @@ class Take:
         return sum("sent" in record for record in self._records)
 
     def begin(self, interface: Interface, task: str | None, assignment: Assignment) -> None:
-        facts = {"version": assignment.version, "watched": assignment.classifier is not None}
-        self._add({}, interface=interface.model_dump(mode="json"), task=task, **facts)
+        described, watched = interface.model_dump(mode="json"), assignment.classifier is not None
+        self._add({}, interface=described, version=assignment.version, task=task, watched=watched)
 
     def add(self, step: Step) -> None:
         columns = {name: np.array(getattr(step, name), kind) for name, kind in _COLUMNS.items()}
