@@ -71,7 +71,7 @@ def test_imitation_keeps_two_behaviours_apart(name):
     chunks = torch.tensor([[-1.0], [1.0]]).repeat(200, 1)
     learner = Imitation(head, ImitationConfig(updates=600, batch=128))
     for step in range(600):
-        learner.update(contexts, chunks, step)
+        learner.update(contexts, chunks, torch.ones_like(chunks), step)
     explored = head.explore(contexts, Exploration(min_std=0.02)).points[:, -1]
     for drawn in (head(contexts, head.noise(contexts)), explored):
         assert ((drawn.abs() - 1).abs() < 0.2).float().mean() > 0.9

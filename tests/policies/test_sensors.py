@@ -149,6 +149,6 @@ def test_a_sequence_denoiser_learns_long_chunks(denoiser):
     chunks = contexts[:, :1].sign() * torch.linspace(0, 9, 42).sin()
     learner = Imitation(policy.head, ImitationConfig(updates=200, batch=32, rate=1e-2))
     for step in range(200):
-        learner.update(contexts, chunks, step)
+        learner.update(contexts, chunks, torch.ones_like(chunks), step)
     drawn = policy.head(contexts, policy.head.noise(contexts))
     assert (drawn - chunks).abs().median() < 0.2 < chunks.abs().median() / 3

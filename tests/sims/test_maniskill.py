@@ -93,13 +93,14 @@ def test_two_robots_take_one_vector():
 
 
 @pytest.mark.parametrize("mode", ["none", "state", "rgb"])
-def test_its_own_recordings_are_read_or_replayed(tmp_path, mode):
+def test_its_own_recordings_are_read_or_replayed(tmp_path, monkeypatch, mode):
     with closing(open_envs("maniskill/PickCube-v1", HAND, 1)) as envs:
         (shown,) = Collector(envs, 0).demonstrate(1)
     assert shown.observations[STATE][-1, 18]  # it ends grasping, which a state alone does not tell
     env = theirs(obs_mode=mode)
-    from mani_skill.utils.wrappers import RecordEpisode
+    from mani_skill.utils.wrappers import RecordEpisode, record
 
+    monkeypatch.setattr(record, "get_commit_info", dict)  # which needs a newer git than Debian's
     with closing(RecordEpisode(env, str(tmp_path), trajectory_name="t", save_video=False)) as env:
         env.reset(seed=shown.seed)
         for action in shown.actions[: None if mode == "none" else 3]:
