@@ -129,7 +129,7 @@ class Lab(AbstractContextManager):
             holder.expect("^up")
             entering = ["--user", "--preserve-credentials"] * bool(own)
             self.prefix = ["nsenter", "--target", holder.process.pid, *entering, "--net", "--mount"]
-            self.prefix.append(f"--wd={Path.cwd()}")
+            self.prefix.append(f"--wdns={Path.cwd()}")
 
     def __exit__(self, *_):
         self.stop_after(0)
