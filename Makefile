@@ -47,11 +47,12 @@ $(UV):
 		ros-jazzy-trajectory-msgs==5.3.6 ros-jazzy-test-msgs==2.0.3 numpy
 	touch $@
 
-# lerobot's servo library, rustypot, has no build for Linux past Python 3.13.
+# lerobot's servo library, rustypot, has no build for Linux past Python 3.13. Nor can lerobot open
+# a checkpoint past it.
 .tools/servos/installed: requirements.txt | $(UV)
 	$(UV) venv --quiet --allow-existing --no-project --python 3.13 .tools/servos
 	$(UV) pip install --quiet --python .tools/servos/bin/python --compile-bytecode \
-		--constraints requirements.txt 'lerobot[feetech]' pygame-ce rustypot==1.16.0
+		--constraints requirements.txt 'lerobot[feetech,smolvla]' pygame-ce rustypot==1.16.0
 	touch $@
 
 # Without bytecode, the first import of torch or lerobot takes half a minute. openpi-client, a peer

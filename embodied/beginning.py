@@ -11,7 +11,7 @@ from embodied import files
 from embodied.config import Config
 from embodied.data import store
 from embodied.data.episode import Episode, sound, worth_imitating
-from embodied.data.prepared import prepare, user_cache
+from embodied.data.prepared import Whole, prepare, user_cache
 from embodied.inputs import Inputs
 from embodied.progress import progress_bar
 from embodied.rollout.collector import Collector
@@ -19,6 +19,7 @@ from embodied.seeds import seed_torch
 from embodied.spec import Kind
 from policies.fitting import untrained
 from policies.policy import Policy
+from policies.vla.policy import VlaPolicy
 from sims.envs import Envs
 
 SAMPLED_EPISODES = 50  # for the statistics of point clouds
@@ -39,6 +40,9 @@ def begin(
             collector = Collector(envs, config.seed, scratch, on_progress)
             scripted = sound(collector.demonstrate(config.demonstrations))
         policy = inputs.start or _untrained(config, inputs, worth_imitating(given + scripted))
+        if isinstance(policy, VlaPolicy):
+            cameras = {name: Whole(policy.interface.features[name]) for name in policy.cameras}
+            given = prepare(given, cameras, user_cache(), cores, on_progress)
         if policy.sensors:
             given = prepare(given, policy.sensors, user_cache(), cores, on_progress)
             scripted = prepare(scripted, policy.sensors, scratch, cores, on_progress)

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from embodied.spec import Settings
-from policies.config import Exploration, PolicyConfig
+from policies.config import Exploration, PolicyConfig, TuningConfig
 
 STAGES = ("imitate", "offline", "online", "distill")
 type StageName = Literal["imitate", "offline", "online", "distill"]
@@ -21,14 +21,10 @@ Positive = Annotated[float, Field(gt=0, strict=True)]
 Weight = Annotated[float, Field(ge=0, strict=True)]
 
 
-class EnvConfig(Settings):
-    id: str | None = None  # a Gymnasium id, or module:Id; without one, training is offline
+class TaskConfig(Settings):
+    id: str | None = None  # a Gymnasium id, or module:Id
     options: dict[str, Any] = {}  # passed to gymnasium.make
-    count: Annotated[int, Field(ge=1, le=65_536, strict=True)] = 128  # copies that run together
-    max_steps: Count | None = None  # by default, the registered limit
-    python: str | None = None  # the virtual environment of a simulator that pins other versions
     instruction: str | None = None  # recorded with each episode, in place of the task's own
-    latency: Weight = 0.0  # s by which every observation is late
 
     @field_validator("options")
     @classmethod
@@ -36,6 +32,27 @@ class EnvConfig(Settings):
         if json.loads(json.dumps(options, allow_nan=False, default=str)) != options:
             raise ValueError("only what JSON can hold is allowed, since the run stores it")
         return options
+
+
+class EnvConfig(TaskConfig):
+    """Without an id, training is offline."""
+
+    # Several in one run. Each has the id, the options and the instruction here unless it says.
+    tasks: tuple[TaskConfig, ...] = Field(default=(), max_length=1024)
+    count: Annotated[int, Field(ge=1, le=65_536, strict=True)] = 128  # copies that run together
+    max_steps: Count | None = None  # by default, the registered limit
+    python: str | None = None  # the virtual environment of a simulator that pins other versions
+    latency: Weight = 0.0  # s by which every observation is late
+    # Per copy and stored batch. With any, a copy whose episode has ended begins the next at once.
+    partial_resets: Annotated[int, Field(ge=0, le=1024, strict=True)] = 0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _first_task_stands_for_all(cls, given: Any) -> Any:
+        match given:
+            case {"tasks": [{"id": first}, *_]} if not given.get("id"):
+                return given | {"id": first}
+        return given
 
 
 class Setting(Settings):
@@ -120,6 +137,7 @@ class GateConfig(Settings):
     doubt: Weight = 1.0  # standard errors held against the candidate
     distrust: Weight = 0.0075  # share of a rollout written off per decision, at usual disagreement
     members: Annotated[int, Field(ge=2, le=32, strict=True)] = 3
+    states: Size = 1024  # at which straying is measured; fitted Q uses eight times as many
     rollouts: Size = 128  # imagined episodes per member
     model_updates: Count = 800  # per round
     fqe_updates: Count = 200
@@ -148,16 +166,34 @@ class OffPolicyConfig(Settings):
     )  # None freezes the head
 
 
-class PpoConfig(Settings):
+class ClippedConfig(Settings):
+    """The policy's update, in PPO and in GRPO."""
+
     rate: Rate = 5e-4
-    value_rate: Rate = 1e-3
-    warm_up: CountOrZero = 2  # rounds in which only the value function learns
     epochs: Count = 2
     batch: Annotated[int, Field(ge=4, le=65_536, strict=True)] = 2048
     clip: Share = 0.2
+    clip_above: Share | None = None  # by default, the same
+    level: Literal["token", "action", "chunk"] = "chunk"  # each of which has a ratio of its own
+    length_normalised: bool = False  # every episode weighs the same, however long
+    # Score each batch again before learning: in bfloat16, a result depends on the batch's shape.
+    rescore: bool = False
     max_kl: Positive = 0.05
-    trace: Rate = 0.8  # GAE's λ
     exploration: Exploration = Exploration(min_std=0.3, max_std=0.5)
+
+
+class PpoConfig(ClippedConfig):
+    value_rate: Rate = 1e-3
+    warm_up: CountOrZero = 2  # rounds in which only the value function learns
+    trace: Rate = 0.8  # GAE's λ
+
+
+class GrpoConfig(ClippedConfig):
+    group: Size = 8  # episodes from the same start
+    # Groups whose success is outside this range teach nothing.
+    success: tuple[Weight, Weight] = (0.1, 0.9)
+    clip_above: Share | None = 0.28
+    length_normalised: bool = True
 
 
 class DaggerConfig(WholeImitationConfig):
@@ -198,17 +234,20 @@ class ClassifierConfig(Settings):
 
 
 class OnlineConfig(Settings):
-    method: Literal["off_policy", "ppo", "dagger", "hil_serl"] = "off_policy"
+    method: Literal["off_policy", "ppo", "grpo", "dagger", "hil_serl"] = "off_policy"
     operator: OperatorConfig | None = None
     classifier: ClassifierConfig | None = None  # of success, as the reward
     overlap: bool = False  # collect each round while learning from the one before
     snapshots: Count | None = None  # keep the policy after every so many rounds
+    # Favours the tasks that fail most, by exp(-success / this). Each instruction is a task.
+    curriculum: Positive | None = None
     rounds: Count = 20
     episodes: Count = 128  # collected per round
     # First, a policy with sensors imitates all successes so far, encoders included. None skips it.
     reimitation: WholeImitationConfig | None = WholeImitationConfig(updates=3000, rate=1e-3)
     off_policy: OffPolicyConfig = OffPolicyConfig()
     ppo: PpoConfig = PpoConfig()
+    grpo: GrpoConfig = GrpoConfig()
     dagger: DaggerConfig = DaggerConfig()
     hil_serl: HilSerlConfig = HilSerlConfig()
 
@@ -248,6 +287,34 @@ ROBOT_DEFAULTS: dict[str, Any] = {
     "evaluation": {"episodes": 20, "interim": 0, "trial": 10},
 }
 
+_ON_POLICY = {"rate": 5e-6, "batch": 256, "rescore": True, "exploration": {"sde": 0.5}}
+_STATES = {"states": 1024, "batch": 64}
+# For a VLA, whose weights are pretrained, and whose every pass costs a thousand times more.
+VLA_DEFAULTS: dict[str, Any] = {
+    "imitate": {"batch": 64, "rate": 1e-4},
+    "collection": {"candidates": 4},
+    "offline": {
+        "rounds": 2,
+        "episodes": 64,
+        "improvement": _STATES | {"rate": 2e-5, "group": 4},
+        "residual": {"states": 2048},
+        "reimitation": {"updates": 500, "batch": 64, "rate": 2e-5},
+        "gate": {"states": 256, "rollouts": 32},
+    },
+    "online": {
+        "episodes": 64,
+        "off_policy": {
+            "improvement": _STATES | {"rate": 2e-5, "group": 4},
+            "residual": {"states": 2048},
+        },
+        "ppo": _ON_POLICY,
+        "grpo": _ON_POLICY,
+        "dagger": {"batch": 64, "rate": 5e-5},
+    },
+    "distill": {"states": 4096, "updates": 200, "batch": 64, "rate": 5e-5},
+    "evaluation": {"episodes": 200, "trial": 64},
+}
+
 
 class Config(Settings):
     seed: Annotated[int, Field(ge=0, lt=2**31, strict=True)] = 0
@@ -259,9 +326,10 @@ class Config(Settings):
         str, str
     ] = {}  # a feature's name in the data or the starting policy -> in the environment
     demonstrations: CountOrZero = 0  # to record from the task's scripted operator
-    start: str | None = None  # a saved policy, in place of imitation
+    start: str | None = None  # a saved policy; imitation is then left out, unless stages names it
     stages: tuple[StageName, ...] | None = None  # by default, all that the inputs allow
     policy: PolicyConfig = PolicyConfig()
+    tuning: TuningConfig = TuningConfig()
     imitate: WholeImitationConfig = WholeImitationConfig()
     critics: CriticConfig = CriticConfig()
     collection: CollectionConfig = CollectionConfig()
@@ -280,8 +348,12 @@ class Config(Settings):
             raise ValueError(f"stages must be some of {', '.join(STAGES)}, in that order")
         if self.env.id and self.robot:
             raise ValueError("give either --env or --robot")
-        if self.robot and self.online.method == "ppo":
-            raise ValueError("online.method ppo takes more episodes than a robot can give")
+        if self.robot and (method := self.online.method) in ("ppo", "grpo"):
+            raise ValueError(f"online.method {method} takes more episodes than a robot can give")
+        if self.robot and self.online.curriculum:
+            raise ValueError("online.curriculum chooses among starts, which a robot cannot")
+        if self.online.method == "grpo" and self.online.episodes % self.online.grpo.group:
+            raise ValueError("online.episodes must be a multiple of online.grpo.group")
         if self.online.method == "dagger" and not (self.robot or self.online.operator):
             raise ValueError("online.method dagger needs corrections: set online.operator={}")
         if self.online.method == "hil_serl":
@@ -289,12 +361,14 @@ class Config(Settings):
                 raise ValueError("hil_serl needs stages=[online] and policy.head=gaussian")
         elif self.policy.head == "gaussian":
             raise ValueError("only online.method hil_serl trains a gaussian head")
-        elif stages and ("imitate" in stages) == bool(self.start):
+        elif stages and "imitate" not in stages and not self.start:
             raise ValueError("a run begins with either the stage imitate or a saved --policy")
         if not self.env.id and (self.demonstrations or ("online" in stages and not self.robot)):
             raise ValueError("scripted demonstrations and the stage online need --env")
         if not (self.data or self.demonstrations or (self.start and (self.env.id or self.robot))):
             raise ValueError("there is nothing to learn from: give demonstrations with --data")
+        if "imitate" in stages and not (self.data or self.demonstrations):
+            raise ValueError("the stage imitate needs demonstrations: give them with --data")
         if self.policy.head == "one_step":
             raise ValueError(
                 "policy.head must be diffusion or flow; the stage distill makes one_step"

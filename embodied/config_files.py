@@ -6,9 +6,11 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from embodied.config import ROBOT_DEFAULTS, Config, EnvConfig, Setting
+from embodied.config import ROBOT_DEFAULTS, VLA_DEFAULTS, Config, EnvConfig, Setting
+from embodied.data.hub import locate
 from embodied.flight.config import FlightConfig
 from embodied.spec import InputError, settings_files
+from policies.folders import holds_a_vla
 
 type RunConfig = Config | FlightConfig
 
@@ -33,9 +35,9 @@ def load_config(
             "A quadrotor trains from its airframe alone: no --env, --robot, --data or --policy."
         )
     if model is Config and tree.get("robot"):
-        for section, defaults in ROBOT_DEFAULTS.items():
-            if isinstance(given := tree.get(section, {}), dict):
-                tree[section] = defaults | given
+        tree = _merged(ROBOT_DEFAULTS, tree)
+    if model is Config and _is_for_a_vla(tree):
+        tree = _merged(VLA_DEFAULTS, tree)
     tree = _over_defaults(model.model_construct(), tree)
     return settings_files.validate(model, tree, source or "The config")
 
@@ -44,6 +46,24 @@ def load_setting(env: EnvConfig, overrides: Sequence[str]) -> Setting:
     tree = {"env": env.model_dump()}
     _override(tree, overrides)
     return settings_files.validate(Setting, tree, "The command")
+
+
+def _is_for_a_vla(tree: dict[str, Any]) -> bool:
+    match tree:
+        case {"start": str(start)}:
+            return holds_a_vla(locate(start, "model"))
+        case {"policy": {"vla": dict()}}:
+            return True
+    return False
+
+
+def _merged(defaults: dict[str, Any], tree: dict[str, Any]) -> dict[str, Any]:
+    sections = {
+        key: _merged(defaults[key], value)
+        for key, value in tree.items()
+        if isinstance(value, dict) and isinstance(defaults.get(key), dict)
+    }
+    return defaults | tree | sections
 
 
 def _override(tree: dict[str, Any], overrides: Sequence[str]) -> None:

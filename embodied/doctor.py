@@ -90,6 +90,7 @@ PROBES = (
     _extra("onnx", "ONNX export", "onnxscript, onnxruntime", "onnxruntime"),
     _extra("pusht", "push_t_human", "gym_pusht.envs", "gym-pusht"),
     _extra("servos", "lerobot's arms and leaders", "rustypot", "rustypot"),
+    _extra("vla", "VLAs", "peft, xxhash, num2words, lerobot.policies.smolvla", "peft"),
     _extra("warp", "the engine warp", "mujoco_warp", "mujoco-warp"),
 )
 

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from statistics import NormalDist
 
@@ -22,6 +23,11 @@ _TWO_SIDED = NormalDist().inv_cdf(0.975)
 _ONE_SIDED = NormalDist().inv_cdf(0.95)
 
 
+class TaskScore(Settings):
+    episodes: int
+    success_rate: float
+
+
 class Score(Settings):
     """Success is without help, and `None` where it is not reported. Intervals are 95%."""
 
@@ -34,6 +40,7 @@ class Score(Settings):
     diverged: int = 0  # simulations that broke down; they count as failures
     with_help: float = 0.0  # the share that succeeded, with an operator's help or without
     operator_share: float = 0.0  # of the steps, in takeovers
+    tasks: dict[str, TaskScore] = {}  # by instruction, if there are several
 
     @classmethod
     def of(cls, episodes: Sequence[Episode]) -> Score:
@@ -53,6 +60,7 @@ class Score(Settings):
             diverged=count - len(sound(episodes)),
             with_help=sum(episode.succeeded for episode in episodes) / count,
             operator_share=sum(e.by_operator.sum() for e in episodes if e.helped) / steps,
+            tasks=_by_task(episodes) if judged else {},
         )
 
     def is_worse_than(self, other: Score) -> bool:
@@ -74,6 +82,17 @@ class Latency(Settings):
 
     median: float
     p99: float
+
+
+def _by_task(episodes: Sequence[Episode]) -> dict[str, TaskScore]:
+    outcomes = defaultdict(list)
+    for episode in episodes:
+        outcomes[episode.task or ""].append(episode.succeeded and not episode.helped)
+    scores = {
+        task: TaskScore(episodes=len(won), success_rate=sum(won) / len(won))
+        for task, won in sorted(outcomes.items())
+    }
+    return scores if len(scores) > 1 else {}
 
 
 def wilson_interval(successes: int, count: int) -> tuple[float, float]:
@@ -98,7 +117,7 @@ def measure_latency(policy: Policy, episode: Episode, calls: int = 500) -> Laten
             if sum(times) > MAX_TIMING_MS and len(times) > 2:
                 break
             observation = {name: values[call % len(values)] for name, values in seen.items()}
-            policy.reset()
+            policy.reset(episode.task)
             began = time.perf_counter()
             policy.act(observation)
             times.append(1e3 * (time.perf_counter() - began))

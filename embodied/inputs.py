@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,8 +11,9 @@ from embodied.config import STAGES, Config
 from embodied.data import hub
 from embodied.data.episode import Episode, worth_imitating
 from embodied.data.reading import fitted, how_to_rename, read_dataset, rekeyed, renamed
-from embodied.spec import InputError, Interface, Kind, describe
+from embodied.spec import STATE, InputError, Interface, Kind, describe
 from embodied.spec.observations import PRIVILEGED
+from policies.config import TOKEN_HEADS, PolicyConfig, TuningConfig
 from real_robot.compatibility import for_robot
 from real_robot.robot_map import load_map
 from sims.envs import Envs
@@ -29,6 +30,7 @@ class Inputs:
     stages: tuple[str, ...]
     notes: list[str]
     fingerprint: str
+    is_vla: bool
 
 
 def gather(config: Config, envs: Envs | None) -> Inputs:
@@ -48,18 +50,27 @@ def gather(config: Config, envs: Envs | None) -> Inputs:
         interface = start.interface
     elif envs:
         owner = f"the environment {config.env.id}"
-        interface = _select(envs.interface, config.policy.inputs, owner)
+        interface = _select(envs.interface, config.policy, owner)
     else:
         owner = f"the data set {config.data[0]}"
-        interface = _select(datasets[0].interface, config.policy.inputs, owner)
+        interface = _select(datasets[0].interface, config.policy, owner)
 
     if config.robot:
         interface = for_robot(interface, load_map(config.robot), owner)
         start = start and start.variant(interface=interface)
 
+    is_vla = start.reads_words if start else config.policy.vla is not None
+    if is_vla and config.robot and not load_map(config.robot).task:
+        raise InputError(f"A VLA needs an instruction: give {config.robot} a task.")
+    if is_vla and envs:
+        require_instruction(envs)
+    if not is_vla and config.tuning != TuningConfig():
+        raise InputError("tuning is for a VLA, and this policy is not one.")
+
     episodes = []
     for path, dataset in zip(config.data, datasets, strict=True):
-        episodes += fitted(dataset, interface, owner, f"the data set {path}")
+        own = fitted(dataset, interface, owner, f"the data set {path}")
+        episodes += _instructed(own, config.env.instruction, path) if is_vla else own
     if episodes and not (start or config.demonstrations or worth_imitating(episodes)):
         raise InputError("Every episode ended in a hold. `embodied data label` can mark good ones.")
     latitude, size = config.critics.latitude, interface.action.size
@@ -76,7 +87,7 @@ def gather(config: Config, envs: Envs | None) -> Inputs:
         envs.operator(1, np.random.default_rng(0))  # raises if there is none
     if not envs and not config.robot and "distill" in stages and "offline" not in stages:
         notes.append("Nothing here can measure the one-step student, so it is handed on unchecked.")
-    return Inputs(interface, episodes, start, stages, notes, _fingerprint(episodes, start))
+    return Inputs(interface, episodes, start, stages, notes, _fingerprint(episodes, start), is_vla)
 
 
 def adapted(
@@ -88,6 +99,10 @@ def adapted(
         raise InputError(f"rename gives two features of {ours} the same name.")
     if envs:
         offered = envs.interface.features
+        if policy.blueprint.vla and policy.blueprint.vla.any_size:
+            features |= {
+                n: s for n, s in envs.interface.of_kind(Kind.IMAGE).items() if n in features
+            }
         if not features.keys() <= offered.keys():
             raise InputError(
                 f"The observations differ: {ours} has {describe(features)}, but {theirs} has "
@@ -97,6 +112,23 @@ def adapted(
         action = action if action.low else envs.interface.action
     interface = Interface(features=features, action=action)
     return policy if interface == policy.interface else policy.variant(interface=interface)
+
+
+def require_instruction(envs: Envs) -> None:
+    envs.reset(first := np.arange(1), [0])
+    if not (envs.told(first)[0] or "").strip():
+        raise InputError("A VLA needs an instruction, and the task has none. Set env.instruction.")
+
+
+def _instructed(episodes: list[Episode], default: str | None, path: str) -> list[Episode]:
+    told = [e if (e.task or "").strip() else replace(e, task=default) for e in episodes]
+    for index, episode in enumerate(told):
+        if not (episode.task or "").strip():
+            raise InputError(
+                f"A VLA needs an instruction, and episode {index} of {path} has none. "
+                "Set env.instruction."
+            )
+    return told
 
 
 def _check_trial(config: Config, stages: tuple[str, ...], episodes: list[Episode]) -> None:
@@ -122,8 +154,10 @@ def _check_privileged(envs: Envs | None, episodes: list[Episode]) -> None:
         raise InputError(f"{PRIVILEGED} must be one vector of one size, not {sorted(shapes)}.")
 
 
-def _select(interface: Interface, names: tuple[str, ...] | None, owner: str) -> Interface:
-    features = interface.of_kind(Kind.STATE, Kind.IMAGE, Kind.POINTS)
+def _select(interface: Interface, config: PolicyConfig, owner: str) -> Interface:
+    features, names = interface.of_kind(Kind.STATE, Kind.IMAGE, Kind.POINTS), config.inputs
+    if config.vla:
+        features = {n: s for n, s in features.items() if n == STATE} | interface.of_kind(Kind.IMAGE)
     if (
         names is None
         and interface.of_kind(Kind.DEPTH)
@@ -140,6 +174,11 @@ def _select(interface: Interface, names: tuple[str, ...] | None, owner: str) -> 
                 f"{describe(features)}."
             )
         features = {name: features[name] for name in names}
+    if config.vla and (STATE not in features or len(features) < 2):
+        raise InputError(
+            f"A VLA reads {STATE} and at least one camera, but of {owner} it is given "
+            f"{describe(features)}."
+        )
     if misnamed := [name for name in features if not name.startswith("observation.")]:
         raise InputError(f"A feature's name must begin with observation., unlike {misnamed[0]}.")
     if not features:
@@ -160,8 +199,12 @@ def _stages(
             )
     if start and start.config.head in ("one_step", "gaussian"):
         impossible["offline"] = "the starting policy has no denoising steps"
-        if config.online.method in ("ppo", "dagger"):
+        if config.online.method in ("ppo", "grpo", "dagger"):
             impossible["online"] = impossible["offline"]
+        if "imitate" in (config.stages or ()):
+            impossible["imitate"] = impossible["offline"]
+    if (start.config if start else config.policy).head in TOKEN_HEADS:
+        impossible["distill"] = "a head of tokens has no denoising steps to save"
     if start and config.online.method == "hil_serl" and start.config.head != "gaussian":
         impossible["online"] = "hil_serl can only go on from a policy of its own"
     for name, reason in impossible.items():
@@ -209,4 +252,6 @@ def _fingerprint(episodes: list[Episode], start: Policy | None) -> str:
                 digest.update(values.tobytes())
     for tensor in start.state_dict().values() if start else ():
         digest.update(tensor.numpy().tobytes())
+    if start and start.reads_words:  # whose state leaves the backbone out
+        digest.update(start.head.network.version())
     return digest.hexdigest()

@@ -19,7 +19,8 @@ from embodied.seeds import seed_torch
 from embodied.spec import InputError
 from policies.saving import packed
 
-SAVE_EVERY = 10.0  # seconds
+SAVE_EVERY = 10.0  # seconds, at least
+SAVING_SHARE = 0.05  # of the time, at most: a VLA's checkpoint has gigabytes
 
 
 class Stateful(Protocol):
@@ -40,8 +41,8 @@ class Journal:
                     self._tensors = {key: file.get_tensor(key).clone() for key in file.keys()}  # noqa: SIM118
             except SafetensorError as error:
                 raise InputError(f"{path} is damaged. Delete it to run {name} again.") from error
-        self._saved_at = time.monotonic()
-        self._began = self._saved_at - self._record["seconds"]
+        self._due = time.monotonic() + SAVE_EVERY
+        self._began = time.monotonic() - self._record["seconds"]
         self.reseed("start")
 
     @property
@@ -89,6 +90,7 @@ class Journal:
             self._save_if_due()
 
     def save(self) -> None:
+        began = time.monotonic()
         tensors = self._tensors | {
             f"{name}:{key}": value
             for name, learner in self._tracked.items()
@@ -96,8 +98,9 @@ class Journal:
         }
         self._record["seconds"] = self.seconds
         files.write_bytes(self._path, packed(tensors, {"journal": json.dumps(self._record)}))
-        self._saved_at = time.monotonic()
+        now = time.monotonic()
+        self._due = now + max(SAVE_EVERY, (now - began) / SAVING_SHARE)
 
     def _save_if_due(self) -> None:
-        if time.monotonic() - self._saved_at >= SAVE_EVERY:
+        if time.monotonic() >= self._due:
             self.save()

@@ -4,6 +4,7 @@ import torch
 
 from embodied.config import Config
 from embodied.spec import InputError
+from policies.network import is_quick_in_bfloat16
 
 
 def use(device: str, cores: int) -> None:
@@ -12,11 +13,12 @@ def use(device: str, cores: int) -> None:
     torch.set_num_threads(cores)
 
 
-def prepare(config: Config, cores: int) -> torch.dtype:
+def prepare(config: Config, cores: int, large: bool = False) -> torch.dtype:
     """Set torch up. Returns the type in which to train hidden layers."""
     use(config.device, cores)
     if config.precision != "auto":
         return {"float32": torch.float32, "bfloat16": torch.bfloat16}[config.precision]
-    # bfloat16 multiplies four times as fast where the processor has it, and slowly elsewhere.
-    native = config.device == "cpu" and torch.cpu._is_avx512_bf16_supported()
-    return torch.bfloat16 if native else torch.float32
+    # On a GPU, small networks wait for the host, and casts would only add to that.
+    gains = large or config.device == "cpu"
+    quick = gains and is_quick_in_bfloat16(torch.device(config.device))
+    return torch.bfloat16 if quick else torch.float32

@@ -19,7 +19,7 @@ from embodied.report.text import describe_score, headline
 from embodied.robot.source import RobotSource
 from embodied.rollout.collector import Batch, Collector, Source
 from embodied.rollout.drivers import Deployed
-from embodied.seeds import Purpose
+from embodied.seeds import Purpose, seed_torch
 from embodied.spec.observations import PRIVILEGED
 from embodied.stages.distill import distill
 from embodied.stages.imitate import imitate
@@ -27,10 +27,13 @@ from embodied.stages.offline import offline, vet_offline
 from embodied.stages.online import online
 from embodied.stages.session import Session, save_once
 from embodied.summary import StageResult, Summary
+from embodied.tuning import advice_on_memory, after_a_trial, for_stage
 from policies.fitting import with_privileged_critics
 from policies.network import hidden_precision
 from policies.policy import Policy
 from policies.saving import load_policy
+from policies.vla.policy import VlaPolicy
+from policies.vla.prefixes import CACHE
 from sims.envs import Envs
 
 STAGES: dict[str, Callable[[Session, Policy], Policy]] = {
@@ -44,7 +47,7 @@ STAGES: dict[str, Callable[[Session, Policy], Policy]] = {
 
 def train(config: Config, inputs: Inputs, envs: Envs | None, folder: Path, cores: int) -> Summary:
     """Start or resume the run in `folder`. Nothing is written until the inputs prove usable."""
-    dtype = machine.prepare(config, cores)
+    dtype = machine.prepare(config, cores, large=inputs.is_vla)
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(TemporaryDirectory(ignore_cleanup_errors=True)))
         policy, given = begin(config, inputs, envs, scratch, cores)
@@ -69,6 +72,12 @@ def train(config: Config, inputs: Inputs, envs: Envs | None, folder: Path, cores
             )
         run = _Run(config, collector, tester, folder, monitor, given, scripted)
         with hidden_precision(dtype):
+            if isinstance(policy, VlaPolicy):
+                with advice_on_memory(config.tuning):
+                    run.tuning = after_a_trial(policy.to(config.device), config.tuning)
+                monitor.say(f"A backward pass takes {run.tuning.micro_batch} samples at most.")
+                stack.enter_context(advice_on_memory(run.tuning))
+                stack.enter_context(CACHE.limited_to(config.tuning.cache_gb))
             for name in ("start", *inputs.stages) if inputs.start else inputs.stages:
                 policy = run.stage(name, policy.to(config.device), name == inputs.stages[-1])
         save_once(policy, folder / "policy")
@@ -110,6 +119,7 @@ class _Run:
         self._objective = Objective.of(given, sound(scripted), config.critics.discount)
         self._scripted = scripted
         self.results: list[StageResult] = []
+        self.tuning = config.tuning
 
     def stage(self, name: str, given: Policy, last: bool) -> Policy:
         """Run a stage, or recall it. Either way, the policy is the one on disk."""
@@ -132,6 +142,9 @@ class _Run:
 
     def _run_stage(self, name: str, given: Policy, folder: Path, last: bool) -> StageResult:
         config = self._config
+        if isinstance(given, VlaPolicy):
+            seed_torch(config.seed, name, "adapters")
+            given = for_stage(given, name, config, self.tuning, self._episodes)
         if name in ("offline", "online"):
             given = self._for_critics(given)
         scripted = [] if self.results else self._scripted  # they count towards the first stage
@@ -156,18 +169,21 @@ class _Run:
         save_once(policy, folder / "policy")
 
         figures, diverged = {}, session.diverged
-        if self._tester and (count := config.evaluation.tests(last)):
-            test = evaluate(self._tester, policy, count, name)
-            figures = test.model_dump(include=StageResult.model_fields.keys() - {"diverged"})
-            diverged += test.diverged
+        with CACHE.closed():
+            if self._tester and (count := config.evaluation.tests(last)):
+                test = evaluate(self._tester, policy, count, name)
+                figures = test.model_dump(include=StageResult.model_fields.keys() - {"diverged"})
+                diverged += test.diverged
+            latency = measure_latency(policy, self._episodes[0])
         return StageResult(
             name=name,
             **figures,
             env_steps=session.env_steps,
             diverged=diverged,
             handed_on=handed_on,
-            network_passes=policy.config.steps + (policy.refiner is not None),
-            latency_ms=measure_latency(policy, self._episodes[0]),
+            network_passes=policy.config.passes(policy.interface.action.size)
+            + (policy.refiner is not None),
+            latency_ms=latency,
             trial=trial,
             gate=session.decisions,
             curves=journal.curves,

@@ -21,6 +21,9 @@ _MAY_CHANGE = (
     "start",
     "airframe",
     "env.python",
+    "tuning.micro_batch",
+    "tuning.checkpointing",
+    "tuning.cache_gb",
 )  # files are known by their content
 
 

@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, contextmanager
 
-from embodied.config import EnvConfig
+from embodied.config import EnvConfig, TaskConfig
 from sims.adapters import open_envs
 from sims.adapters.delayed import Delayed
+from sims.adapters.many_tasks import ManyTasks
 from sims.envs import Envs
 
 MAX_DEFAULT_CORES = 8  # these networks are too small to gain from more
@@ -22,10 +23,24 @@ def environments(config: EnvConfig, cores: int, render: bool = False) -> Iterato
     if config.id is None:
         yield None
         return
-    limit = config.max_steps
-    with closing(
-        open_envs(config.id, config.options, config.count, cores, limit, render, config.python)
-    ) as prompt:
-        envs = Delayed(prompt, config.latency) if config.latency else prompt
-        envs.instruction = config.instruction
+    with ExitStack() as stack:
+
+        def opened(task: TaskConfig) -> Envs:
+            options, limit = config.options | task.options, config.max_steps
+            envs = open_envs(
+                task.id or config.id or "",
+                options,
+                config.count,
+                cores,
+                limit,
+                render,
+                config.python,
+            )
+            stack.callback(envs.close)
+            envs = Delayed(envs, config.latency) if config.latency else envs
+            envs.instruction = task.instruction or config.instruction
+            return envs
+
+        envs = ManyTasks([*map(opened, config.tasks)]) if config.tasks else opened(config)
+        envs.partial_resets = config.partial_resets
         yield envs

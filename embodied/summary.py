@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, Self
 
-from embodied.evaluation import Latency, Score
+from embodied.evaluation import Latency, Score, TaskScore
 from embodied.spec import InputError, Settings
 
 
@@ -16,6 +16,7 @@ class StageResult(Settings):
     episodes: int | None = None
     mean_steps: float | None = None
     mean_return: float | None = None
+    tasks: dict[str, TaskScore] = {}
     env_steps: int  # this stage's own, trials and scripted demonstrations included
     diverged: int = 0  # simulations that broke down, in training and in the test
     seconds: float

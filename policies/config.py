@@ -47,8 +47,45 @@ class PointConfig(Settings):
         return self
 
 
+class VlaConfig(Settings):
+    """A new VLA on a pretrained VLM. With a flow head, it is SmolVLA."""
+
+    model: str = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"  # a hub name or a folder
+    layers: int = Field(default=16, ge=1, strict=True)  # the first so many of its language model
+    vision_layers: Annotated[int, Field(ge=1, strict=True)] | None = None  # by default, all
+    size: int = Field(default=512, ge=16, le=2048, strict=True)  # pixels along an image's side
+    longest_instruction: Width = 48  # tokens
+    expert_width: float = Field(default=0.75, gt=0, le=2, strict=True)  # of the language model's
+    bins: Width = 256  # of an action token
+
+
+class TuningConfig(Settings):
+    """How a VLA is trained."""
+
+    part: Literal["head", "lora", "all"] = "head"  # the head always learns
+    rank: int = Field(default=32, ge=1, le=1024, strict=True)  # of LoRA
+    # Samples per backward pass. By default, as many as a trial update finds room for.
+    micro_batch: Annotated[int, Field(ge=1, le=65_536, strict=True)] | None = None
+    checkpointing: bool = False  # recompute most activations, to save their memory
+    cache_gb: float = Field(default=4.0, ge=0, strict=True)  # of a frozen backbone's results
+    stride: int = Field(
+        default=1, ge=1, le=256, strict=True
+    )  # between a demonstration's steps read
+
+    @property
+    def rows_at_once(self) -> int:
+        """For the backbone, without gradients."""
+        return min(self.micro_batch or 16, 64)
+
+
+TOKEN_HEADS = ("tokens", "parallel_tokens")
+
+
 class PolicyConfig(Settings):
-    head: Literal["diffusion", "flow", "one_step", "gaussian"] = "diffusion"
+    head: Literal["diffusion", "flow", "one_step", "gaussian", "tokens", "parallel_tokens"] = (
+        "diffusion"
+    )
+    vla: VlaConfig | None = None
     schedule: Literal["squaredcos_cap_v2", "linear", "scaled_linear"] = "squaredcos_cap_v2"
     steps: int = Field(default=10, ge=1, le=NOISE_LEVELS, strict=True)  # of denoising
     # Scales the noise that a chunk is drawn from. Near 0, the demonstrator's tremor is left out.
@@ -71,12 +108,22 @@ class PolicyConfig(Settings):
     images: ImageConfig = ImageConfig()
     points: PointConfig = PointConfig()
 
+    def passes(self, action_size: int) -> int:
+        """Through the head, for one chunk."""
+        return {"tokens": self.horizon * action_size, "parallel_tokens": 1}.get(
+            self.head, self.steps
+        )
+
     @model_validator(mode="after")
     def _executes_what_it_predicts(self) -> Self:
         if self.execute > self.horizon:
             raise ValueError(f"execute ({self.execute}) exceeds horizon ({self.horizon})")
         if self.head == "gaussian" and (self.horizon, self.history, self.steps) != (1, 1, 1):
             raise ValueError("a gaussian head needs horizon, execute, history and steps of 1")
+        if self.vla and (self.head not in ("flow", *TOKEN_HEADS) or self.history > 1):
+            raise ValueError("a VLA's head is flow, tokens or parallel_tokens, and its history 1")
+        if self.head in TOKEN_HEADS and not self.vla:
+            raise ValueError("a head of tokens needs a VLM: set policy.vla={}")
         return self
 
 
@@ -86,3 +133,8 @@ class Exploration(Settings):
     eta: float = Field(default=1.0, ge=0, le=1, strict=True)  # DDIM's η
     min_std: float = Field(default=0.1, gt=0, strict=True)  # a step without noise has no likelihood
     max_std: float = Field(default=0.3, gt=0, strict=True)
+    # Flow-SDE's noise level. With it, one random step of each chain is noisy, and no others.
+    sde: Annotated[float, Field(gt=0, le=2, strict=True)] | None = None
+    temperature: float = Field(
+        default=1.0, gt=0, strict=True
+    )  # of action tokens, in place of noise

@@ -44,12 +44,16 @@ def untrained(
             "forces, use policy.actions=absolute."
         )
 
+    blueprint = Blueprint(interface=interface, config=config, angles=angles, anchors=anchors)
+    if config.vla:
+        from policies.vla.making import new_vla
+
+        return new_vla(blueprint, states, actions)
+
     spec, weights = None, dict[str, torch.Tensor]()
     if config.images.backbone and interface.of_kind(Kind.IMAGE):
         spec, weights = backbone.download(config.images.backbone)
-    policy = Policy(
-        Blueprint(interface=interface, config=config, angles=angles, anchors=anchors, backbone=spec)
-    )
+    policy = Policy(blueprint.model_copy(update={"backbone": spec}))
     for module in policy.modules():
         if isinstance(module, backbone.Backbone):
             module.model.load_state_dict(weights)

@@ -11,6 +11,7 @@ from torch import Tensor
 from embodied.spec import ACTION, ActionSpec, InputError, Interface
 from embodied.spec.observations import ENVIRONMENT_STATE, STATE
 from policies.config import PolicyConfig
+from policies.folders import VLA_TYPES
 from policies.lerobot_diffusion import LerobotCamera, build_model, cameras_of
 from policies.policy import Blueprint, Policy
 
@@ -18,18 +19,14 @@ DDIM_STEPS = 10  # in place of DDPM's hundred
 _HARMLESS_STEPS = ("rename_observations_processor", "to_batch_processor", "device_processor")
 
 
-def checkpoint_in(path: Path) -> Path | None:
-    """`path` is a model's folder, a checkpoint, or the output folder of `lerobot-train`."""
-    for folder in (path, path / "pretrained_model", path / "checkpoints/last/pretrained_model"):
-        if (folder / "config.json").is_file() and (folder / "model.safetensors").is_file():
-            return folder
-    return None
-
-
 def convert(folder: Path) -> Policy:
     description = json.loads((folder / "config.json").read_bytes())
-    if description.get("type") != "diffusion":
-        raise InputError(f"{folder} is of type {description.get('type')}; only diffusion is read.")
+    if (kind := description.get("type")) in VLA_TYPES:
+        from policies.vla.checkpoints import read_checkpoint
+
+        return read_checkpoint(folder)
+    if kind != "diffusion":
+        raise InputError(f"{folder} is of type {kind}, not diffusion, {', '.join(VLA_TYPES)}.")
     description |= {"pretrained_path": None, "repo_id": None}
     model, weights = build_model(description), load_file(folder / "model.safetensors")
     model.load_state_dict({key.removeprefix("diffusion."): value for key, value in weights.items()})

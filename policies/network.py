@@ -27,6 +27,11 @@ def hidden_precision(dtype: torch.dtype) -> Iterator[None]:
         _HIDDEN_DTYPE.reset(token)
 
 
+def is_quick_in_bfloat16(device: torch.device) -> bool:
+    """Where a processor lacks it, it is far slower than float32."""
+    return device.type == "cuda" or torch.cpu._is_avx512_bf16_supported()
+
+
 def hidden_autocast(device: torch.device) -> torch.autocast:
     """The same, for convolutions and attention."""
     dtype = _HIDDEN_DTYPE.get()

@@ -3,7 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -22,6 +22,13 @@ from policies.sensors.backbone import BackboneSpec
 from policies.sensors.fusion import Sensors
 
 
+class VlaSpec(Settings):
+    kind: Literal["smolvla", "pi0", "pi05", "tokens"]
+    cameras: tuple[str, ...]  # the model's names for the interface's, in order
+    any_size: bool = False  # its config has the image sizes of the model that it was tuned from
+    rank: int = 0  # of its LoRA adapters
+
+
 class Blueprint(Settings):
     """Everything about a policy but its tensors."""
 
@@ -33,6 +40,7 @@ class Blueprint(Settings):
     backbone: BackboneSpec | None = None
     lerobot: dict[str, Any] | None = None  # the config of the DiffusionPolicy that it came from
     privileged: int = 0  # entries of the simulator's own state that its critics read
+    vla: VlaSpec | None = None
 
 
 class Policy(nn.Module):
@@ -42,7 +50,10 @@ class Policy(nn.Module):
     in training, which only they read.
     """
 
-    def __init__(self, blueprint: Blueprint) -> None:
+    reads_words = False
+
+    def __init__(self, blueprint: Blueprint, head: Head | None = None, sensed: int = 0) -> None:
+        """A `head` that is given does its own sensing, and tells critics `sensed` numbers."""
         super().__init__()
         self.blueprint = blueprint
         self.interface, self.config = interface, config = blueprint.interface, blueprint.config
@@ -55,13 +66,15 @@ class Policy(nn.Module):
         self.sensors: Sensors | None = None
         if theirs:
             self.sensors = lerobot_diffusion.cameras_of(theirs, interface.of_kind(Kind.IMAGE))
-        elif interface.of_kind(Kind.IMAGE, Kind.POINTS):
+        elif interface.of_kind(Kind.IMAGE, Kind.POINTS) and head is None:
             self.sensors = Sensors.build(interface, config, blueprint.backbone, size + len(angles))
-        sensed = self.sensors.size if self.sensors else 0
+        sensed = self.sensors.size if self.sensors else sensed
         self.encoder = StateEncoder(size, config, angles, sensed)
         self.codec = ActionCodec(action, size, blueprint.anchors, config.horizon)
         self.head: Head
-        if theirs and config.head == "diffusion":
+        if head is not None:
+            self.head = head
+        elif theirs and config.head == "diffusion":
             self.head = lerobot_diffusion.LerobotHead(
                 config, action.size, theirs, self.encoder.pose_size
             )
@@ -76,6 +89,19 @@ class Policy(nn.Module):
         )
         self._window: deque[tuple[np.ndarray, Observations]] = deque(maxlen=config.history)
         self._queue: deque[np.ndarray] = deque()
+        self._task: str | None = None
+
+    @classmethod
+    def restore(cls, blueprint: Blueprint, tensors: Mapping[str, Tensor]) -> Policy:
+        """From what `stored` gave."""
+        policy = cls(blueprint)
+        policy.load_state_dict(tensors)
+        return policy
+
+    def stored(self) -> dict[str, Tensor]:
+        """Every tensor, apart in memory as safetensors needs them: cameras may share a backbone."""
+        tensors = self.state_dict().items()
+        return {n: values.clone(memory_format=torch.contiguous_format) for n, values in tensors}
 
     def variant(self, **changes: Any) -> Policy:
         """A copy with another blueprint. The parts that are the same keep their weights."""
@@ -86,11 +112,16 @@ class Policy(nn.Module):
             "refiner": same_head and after.refiner == before.refiner,
             "critic_encoder": after.privileged == before.privileged,
         }
-        other = Policy(after)
+        other = self._rebuilt(after)
         for name, part in self.named_children():
             if kept.get(name, True):
                 other.get_submodule(name).load_state_dict(part.state_dict())
         return other.to(self.device)
+
+    def student(self, width: int, depth: int) -> Policy:
+        """A copy with an untrained head that needs one pass, and no refiner."""
+        shape = {"head": "one_step", "steps": 1, "width": width, "depth": depth}
+        return self.variant(config=self.config.model_copy(update=shape), refiner=None)
 
     @property
     def device(self) -> torch.device:
@@ -146,7 +177,9 @@ class Policy(nn.Module):
 
     def encode(self, percepts: Tensor, privileged: Any = None) -> tuple[Tensor, Tensor]:
         """Windows of shape (batch, history, size), oldest first -> the context and the anchor."""
-        states = percepts[..., : self.state_size] if self.sensors else percepts
+        states = (
+            percepts if percepts.shape[2] == self.state_size else percepts[..., : self.state_size]
+        )
         context = self.encoder(percepts)
         if self.critic_encoder and privileged is not None:
             known = torch.cat([states, self._tensor(privileged)], 2)
@@ -170,14 +203,15 @@ class Policy(nn.Module):
         """One decision for a batch: (batch, execute, action size), in the environment's units."""
         return self.forward(self._perceive_window(window), noise).cpu().numpy()
 
-    def reset(self) -> None:
-        """Forget the last episode. Call this at the start of each one."""
+    def reset(self, task: str | None = None) -> None:
+        """Call this at the start of each episode. `task` is for observations that have none."""
+        self._task = task
         self._window.clear()
         self._queue.clear()
 
     def act(self, observation: Any) -> np.ndarray:
         """One observation, as the environment gives it -> one action, in its units."""
-        step = self._checked(name_observation(observation))
+        step = self._checked(observation)
         self._window.extend([step] * (1 if self._window else self.config.history))
         if not self._queue:
             self._queue.extend(self._decide(self._window))
@@ -191,7 +225,7 @@ class Policy(nn.Module):
                 f"The policy reads a history of {self.config.history} observations, "
                 f"but was given {len(window)}."
             )
-        return self._decide([self._checked(name_observation(seen)) for seen in window])
+        return self._decide([self._checked(seen) for seen in window])
 
     @torch.inference_mode()
     def _decide(self, window: Sequence[tuple[np.ndarray, Observations]]) -> np.ndarray:
@@ -205,11 +239,15 @@ class Policy(nn.Module):
         leading = next(iter(window.values())).shape[:2]
         return self.perceive(self.states(window, leading), window)
 
+    def _rebuilt(self, blueprint: Blueprint) -> Policy:
+        return Policy(blueprint)
+
     def _tensor(self, values: Any) -> Tensor:
         return torch.as_tensor(values, device=self.device)
 
-    def _checked(self, observation: Observations) -> tuple[np.ndarray, Observations]:
+    def _checked(self, observation: Any) -> tuple[np.ndarray, Observations]:
         """The state, and a copy of each frame with an axis in front."""
+        observation = name_observation(observation)
         sensors, wanted = self.sensors, self.interface.features
         lost = [name for name in sensors.spare if name not in observation][:1] if sensors else []
         clouds = self.interface.of_kind(Kind.POINTS) if sensors else {}

@@ -10,25 +10,40 @@ from pathlib import Path
 
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save
+from safetensors.torch import load_file, save, save_file
 from torch import Tensor
 
 from embodied.spec import InputError
 from embodied.spec.errors import check_version
 from policies.flight import OBSERVATION_SIZE, FlightBlueprint, FlightPolicy
-from policies.lerobot_checkpoint import checkpoint_in, convert
+from policies.folders import DESCRIPTION, checkpoint_in, policy_folder
+from policies.lerobot_checkpoint import convert
 from policies.network import hidden_precision
 from policies.policy import Blueprint, Policy
+from policies.vla.policy import VlaPolicy
+from policies.vla.probe import holds, make_probe
 
 FORMAT_VERSION = 1
-DESCRIPTION = "policy.json"
 WEIGHTS = "weights.safetensors"
 TOLERANCE = 5e-3  # of each action's spread; processors round differently
 FLIGHT_TOLERANCE = 2e-4  # of a rotor's maximum speed
 
 
 def save_policy(policy: Policy | FlightPolicy, folder: Path) -> None:
+    tensors = policy.stored() if isinstance(policy, Policy) else policy.state_dict()
+    tensors |= {f"probe.{name}": value for name, value in _probe(policy).items()}
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        save_file({n: values.contiguous() for n, values in tensors.items()}, folder / WEIGHTS)
+    except SafetensorError as error:  # which is how it reports a full disk
+        raise OSError(f"Cannot write {folder / WEIGHTS}: {error}") from error
+    write_description(policy, folder)
+
+
+def _probe(policy: Policy | FlightPolicy) -> dict[str, Tensor]:
     generator = torch.Generator().manual_seed(0)
+    if isinstance(policy, VlaPolicy):
+        return make_probe(policy, generator)
     if isinstance(policy, FlightPolicy):
         probe = {"state": 0.05 * torch.randn(OBSERVATION_SIZE, generator=generator)}
         probe["state"][3] = 1
@@ -36,12 +51,11 @@ def save_policy(policy: Policy | FlightPolicy, folder: Path) -> None:
         probe = {"state": typical_states(policy, 1, generator)[0]}
         probe["noise"] = torch.randn(1, policy.head.size, generator=generator).to(policy.device)
         probe |= typical_frames(policy, 1, generator)
-    probe["actions"] = _answer(policy, probe).contiguous()
+    return probe | {"actions": _answer(policy, probe)}
 
-    folder.mkdir(parents=True, exist_ok=True)
-    tensors = policy.state_dict() | {f"probe.{name}": value for name, value in probe.items()}
-    (folder / WEIGHTS).write_bytes(packed(tensors))
-    write_description(policy, folder)
+
+def restore(blueprint: Blueprint, tensors: Mapping[str, Tensor]) -> Policy:
+    return (VlaPolicy if blueprint.vla else Policy).restore(blueprint, tensors)
 
 
 def packed(tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> bytes:
@@ -57,14 +71,6 @@ def write_description(policy: Policy | FlightPolicy, folder: Path) -> None:
     (folder / DESCRIPTION).write_text(json.dumps(description, indent=2))
 
 
-def policy_folder(path: str | PathLike[str]) -> Path:
-    """`path` is a policy's folder, or a finished run."""
-    for folder in (Path(path, "policy"), Path(path)):
-        if (folder / DESCRIPTION).is_file():
-            return folder
-    raise InputError(f"{path} is neither a policy nor a finished run: it has no {DESCRIPTION}.")
-
-
 def load_any(path: str | PathLike[str]) -> Policy | FlightPolicy:
     try:
         if foreign := checkpoint_in(Path(path)):
@@ -73,22 +79,29 @@ def load_any(path: str | PathLike[str]) -> Policy | FlightPolicy:
         folder = policy_folder(path)
         description = dict(json.loads((folder / DESCRIPTION).read_bytes()))
         check_version(description.pop("format_version", None), FORMAT_VERSION, f"The policy {path}")
-        with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random stream alone
-            policy = (
-                FlightPolicy(FlightBlueprint.model_validate(description))
-                if description.get("kind") == "flight"
-                else Policy(Blueprint.model_validate(description))
-            )
         tensors = load_file(folder / WEIGHTS)
         names = [name for name in tensors if name.startswith("probe.")]
         probe = {name.removeprefix("probe."): tensors.pop(name) for name in names}
-        policy.load_state_dict(tensors)
-        gap = (_answer(policy, probe) - probe["actions"]).abs()
+        policy: Policy | FlightPolicy
+        with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random stream alone
+            if description.get("kind") == "flight":
+                policy = FlightPolicy(FlightBlueprint.model_validate(description))
+                policy.load_state_dict(tensors)
+            else:
+                policy = restore(Blueprint.model_validate(description), tensors)
+        unchanged = _reproduces(policy, probe)
     except (OSError, ValueError, TypeError, LookupError, RuntimeError, SafetensorError) as error:
         raise InputError(f"The policy {path} is damaged: {error}") from error
-    if not (gap <= allowed_error(policy, probe["actions"])).all():
+    if not unchanged:
         raise InputError(f"The policy {path} no longer gives the output that was saved with it.")
     return policy
+
+
+def _reproduces(policy: Policy | FlightPolicy, probe: dict[str, Tensor]) -> bool:
+    if isinstance(policy, VlaPolicy):
+        return holds(policy, probe)
+    gap = (_answer(policy, probe) - probe["actions"]).abs()
+    return bool((gap <= allowed_error(policy, probe["actions"])).all())
 
 
 def load_policy(path: str | PathLike[str]) -> Policy:

@@ -50,6 +50,7 @@ class Envs(ABC):
     size: int
     interface: Interface
     instruction: str | None = None  # the user's, in place of the environment's own
+    partial_resets = 0  # of each, within one stored batch of episodes
 
     @abstractmethod
     def reset(self, ids: np.ndarray, seeds: Sequence[int]) -> Observations: ...
@@ -68,6 +69,10 @@ class Envs(ABC):
     def instructions(self, ids: np.ndarray) -> Sequence[str | None]:
         """Of the episodes that are running."""
         return [None] * len(ids)
+
+    def told(self, ids: np.ndarray) -> list[str | None]:
+        """The instructions that count."""
+        return [self.instruction or words for words in self.instructions(ids)]
 
     def operator(self, size: int, rng: np.random.Generator) -> Operator:
         raise InputError(

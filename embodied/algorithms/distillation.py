@@ -15,9 +15,8 @@ from policies.policy import Policy
 class Distillation(Learner):
     def __init__(self, teacher: Policy, config: DistillConfig) -> None:
         self._config = config
-        shape = {"head": "one_step", "steps": 1, "width": config.width, "depth": config.depth}
-        self.student = teacher.variant(config=teacher.config.model_copy(update=shape), refiner=None)
-        self.optimiser = Optimiser(self.student.head, config.rate)
+        self.student = teacher.student(config.width, config.depth)
+        self.optimiser = Optimiser.of_head(self.student.head, config.rate)
 
     def teach(
         self, teacher: Policy, contexts: Tensor, lesson: int | None = None
@@ -29,12 +28,17 @@ class Distillation(Learner):
         contexts = contexts[torch.randint(len(contexts), (config.states,))]
         noise = teacher.head.noise(contexts)
         answers = in_blocks(teacher.draw, contexts, noise)
+
+        def distance(rows: Tensor) -> Tensor:
+            # Unsquared, so that where the teacher switches behaviour the student picks a side.
+            return (
+                (self.student.draw(contexts[rows], noise[rows]) - answers[rows]).norm(dim=1).mean()
+            )
+
         for step in range(config.updates):
             rows = torch.randint(len(contexts), (config.batch,), device=contexts.device)
-            # Unsquared, so that where the teacher switches behaviour the student picks a side.
-            distance = (self.student.draw(contexts[rows], noise[rows]) - answers[rows]).norm(dim=1)
             pace = 0.5
             if lesson is not None:
                 pace = warm_cosine(lesson * config.updates + step, config.lessons * config.updates)
-            loss = self.optimiser.step(distance.mean(), pace)
+            loss = self.optimiser.step_on(rows, distance, pace)
         return {"distillation_loss": loss}

@@ -1,4 +1,4 @@
-"""Improve a denoising head on stored states, with the critics in place of an environment.
+"""Improve a head on stored states, with the critics in place of an environment.
 
 The head draws several chains per state. PPO follows each chain's advantage over its group
 (RL-100), and the head also imitates the group's best chunk. PPO sharpens a behaviour; only
@@ -10,19 +10,19 @@ from torch import Tensor
 
 from embodied.algorithms.iql import Critics, best_of
 from embodied.algorithms.optimiser import Learner, Optimiser, warm_cosine
-from embodied.algorithms.ppo import Samples, clipped_loss, denoising_log_ratio, divergence
+from embodied.algorithms.ppo import Samples, clipped_loss, divergence, log_ratios
 from embodied.config import ImprovementConfig
 from policies.config import Exploration
-from policies.heads import DenoisingHead, Path
+from policies.heads import Path, ScoringHead
 
 STATES_AT_ONCE = 256  # keeps the sampler's activations in the processor's cache
 
 
 class Improvement(Learner):
-    def __init__(self, head: DenoisingHead, config: ImprovementConfig) -> None:
+    def __init__(self, head: ScoringHead, config: ImprovementConfig) -> None:
         self._config = config
         self.head = head
-        self.optimiser = Optimiser(head, config.rate)
+        self.optimiser = Optimiser.of_head(head, config.rate)
 
     def iterate(
         self, contexts: Tensor, critics: Critics, boldness: float = 1.0
@@ -33,24 +33,27 @@ class Improvement(Learner):
         """
         config = self._config
         floor = config.exploration.min_std * max(boldness, 0.2)
-        exploration = config.exploration.model_copy(update={"min_std": floor})
+        exploration = config.exploration.model_copy(update={"min_std": floor, "sde": None})
         samples, best = self._draw(contexts, critics, exploration, boldness * config.climb)
         metrics = {}
-        for step in range(config.updates):
+
+        def loss_of(some: Tensor) -> Tensor:
             loss = contexts.new_zeros(())
             if config.imitation_weight:
-                rows = torch.randint(len(best), (config.batch,), device=best.device)
+                rows = torch.randint_like(some, len(best))
                 loss = loss + config.imitation_weight * self.head.loss(contexts[rows], best[rows])
             if config.ppo_weight:
-                rows = torch.randint(len(samples.context), (config.batch,), device=best.device)
-                log_ratio = denoising_log_ratio(self.head, samples, rows, exploration)
-                loss = loss + config.ppo_weight * clipped_loss(
-                    log_ratio, samples.advantage[rows], config.clip
-                )
-                metrics["kl"] = divergence(log_ratio)
-            metrics["improvement_loss"] = self.optimiser.step(
-                loss, warm_cosine(step, config.updates)
-            )
+                rows = torch.randint_like(some, len(samples.context))
+                steps = torch.randint_like(rows, self.head.steps)
+                log_ratio = log_ratios(self.head, samples, rows, steps, exploration).sum(1)
+                clipped = clipped_loss(log_ratio, samples.advantage[rows], config.clip)
+                loss, metrics["kl"] = loss + config.ppo_weight * clipped, divergence(log_ratio)
+            return loss
+
+        batch = torch.arange(config.batch, device=best.device)
+        for step in range(config.updates):
+            pace = warm_cosine(step, config.updates)
+            metrics["improvement_loss"] = self.optimiser.step_on(batch, loss_of, pace)
         return metrics
 
     @torch.no_grad()

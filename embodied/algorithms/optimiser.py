@@ -9,6 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from embodied.spec import TrainingError
+from policies.heads import Head
+from policies.vla.base import Vla
 
 MAX_GRADIENT_NORM = 1.0
 PRETRAINED_PACE = 0.03  # of the learning rate
@@ -29,6 +31,7 @@ class Optimiser:
         pretrained: Iterable[Tensor] = (),
     ) -> None:
         self._rate, self._weight_decay = rate, weight_decay
+        self._micro_batch: int | None = None
         self._parameters: list[Tensor] = [p for p in module.parameters() if p.requires_grad]
         gentle = set(pretrained)
         self._parameters.sort(key=gentle.__contains__)
@@ -42,10 +45,37 @@ class Optimiser:
 
     def step(self, loss: Tensor, pace: float = 1.0) -> float:
         """Descend at `pace` times the learning rate. Returns the loss."""
-        gradients = [
-            g.contiguous()
-            for g in torch.autograd.grad(loss, self._parameters, materialize_grads=True)
-        ]
+        self._apply(self._gradients(loss), pace)
+        return loss.item()
+
+    def step_on(
+        self, rows: Tensor, loss_of: Callable[[Tensor], Tensor], pace: float = 1.0
+    ) -> float:
+        """The same, for a mean over `rows`, which a VLA takes a micro-batch at a time."""
+        if not self._micro_batch or len(rows) <= self._micro_batch:
+            return self.step(loss_of(rows), pace)
+        total, sums = 0.0, [torch.zeros_like(p) for p in self._parameters]
+        for some in rows.split(self._micro_batch):
+            loss = loss_of(some) * (len(some) / len(rows))
+            torch._foreach_add_(sums, self._gradients(loss))
+            total += loss.item()
+        self._apply(sums, pace)
+        return total
+
+    @classmethod
+    def of_head(cls, head: Head, rate: float, weight_decay: float = 0.0) -> Optimiser:
+        pretrained = (
+            p for part in head.modules() if isinstance(part, Vla) for p in part.pretrained()
+        )
+        optimiser = cls(head, rate, weight_decay, pretrained)
+        optimiser._micro_batch = head.micro_batch
+        return optimiser
+
+    def _gradients(self, loss: Tensor) -> list[Tensor]:
+        gradients = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
+        return [gradient.contiguous() for gradient in gradients]
+
+    def _apply(self, gradients: list[Tensor], pace: float) -> None:
         norm = torch.stack(torch._foreach_norm(gradients)).norm().item()
         if not math.isfinite(norm):
             raise TrainingError("A gradient is not finite. Try a lower learning rate.")
@@ -54,7 +84,6 @@ class Optimiser:
         self._steps += 1
         for group, share in self._groups:
             self._descend(group, gradients[group], self._rate * pace * share)
-        return loss.item()
 
     @torch.no_grad()
     def _descend(self, group: slice, gradients: list[Tensor], rate: float) -> None:
@@ -94,7 +123,9 @@ def warm_cosine(step: int, steps: int) -> float:
 
 def following(follower: nn.Module, leader: nn.Module) -> Callable[[float], object]:
     """Each call moves one network's weights that share towards another's: a moving average."""
-    weights = ([p.detach() for p in network.parameters()] for network in (follower, leader))
+    pairs = zip(follower.parameters(), leader.parameters(), strict=True)
+    moving = ((ours.detach(), theirs.detach()) for ours, theirs in pairs if theirs.requires_grad)
+    weights = map(list, zip(*moving, strict=True))
     return partial(torch._foreach_lerp_, *weights)
 
 

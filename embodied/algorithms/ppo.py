@@ -1,4 +1,6 @@
-"""PPO over denoising steps (DPPO; RL-100): each step of the sampler is a Gaussian action."""
+"""PPO on a head's paths. Each denoising step is a Gaussian action (DPPO; RL-100), and a chunk of
+tokens is one step.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,15 +12,18 @@ from torch.nn.utils.rnn import pad_sequence
 from embodied.algorithms.optimiser import Learner, Optimiser
 from embodied.algorithms.returns import gae
 from embodied.algorithms.values import ValueEnsemble
-from embodied.config import PpoConfig
+from embodied.config import ClippedConfig, PpoConfig
 from policies.config import Exploration
-from policies.heads import DenoisingHead, Path
+from policies.heads import Path, ScoringHead
 from policies.network import ContextSpec
 
 
-def clipped_loss(log_ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:
+def clipped_loss(
+    log_ratio: Tensor, advantage: Tensor, clip: float, clip_above: float | None = None
+) -> Tensor:
     ratio = log_ratio.clamp_max(10).exp()
-    return -torch.minimum(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage).mean()
+    clipped = ratio.clamp(1 - clip, 1 + (clip_above or clip))
+    return -torch.minimum(ratio * advantage, clipped * advantage).mean()
 
 
 def divergence(log_ratio: Tensor) -> float:
@@ -27,7 +32,7 @@ def divergence(log_ratio: Tensor) -> float:
 
 
 class Samples(NamedTuple):
-    """Chains drawn by the old policy, one per row."""
+    """Paths drawn by the old policy, one per row."""
 
     context: Tensor
     path: Path
@@ -35,15 +40,14 @@ class Samples(NamedTuple):
     advantage: Tensor
 
 
-def denoising_log_ratio(
-    head: DenoisingHead, samples: Samples, rows: Tensor, exploration: Exploration
+def log_ratios(
+    head: ScoringHead, samples: Samples, rows: Tensor, steps: Tensor, exploration: Exploration
 ) -> Tensor:
-    """At one random denoising step of each row, summed over the executed entries."""
-    step = torch.randint_like(rows, head.steps)
-    before, after = samples.path.points[rows, step], samples.path.points[rows, step + 1]
-    new = head.log_prob(samples.context[rows], before, after, step, exploration)
+    """Per entry, at one step of each row's path. It is zero for entries that were not acted on."""
+    before, after = samples.path.points[rows, steps], samples.path.points[rows, steps + 1]
+    new = head.log_prob(samples.context[rows], before, after, steps, exploration)
     executed = torch.arange(head.size, device=rows.device) < samples.executed[rows, None]
-    return ((new - samples.path.log_probs[rows, step]) * executed).sum(1)
+    return (new - samples.path.log_probs[rows, steps]) * executed
 
 
 class Decisions(NamedTuple):
@@ -54,46 +58,113 @@ class Decisions(NamedTuple):
     executed: Tensor
     reward: Tensor
     discount: Tensor
+    start: int | None  # its seed
+    outcome: float  # all its reward, less what takeovers cost
 
 
-class OnPolicyPpo(Learner):
-    def __init__(
-        self, head: DenoisingHead, context: ContextSpec, config: PpoConfig, sparse: bool
-    ) -> None:
-        self._config = config
-        self.head = head
-        self.v = ValueEnsemble(context, 0, 1, 256, 3, sparse).to(next(head.parameters()).device)
-        self.head_optimiser = Optimiser(head, config.rate)
-        self.v_optimiser = Optimiser(self.v, config.value_rate)
+def joined(episodes: Sequence[Decisions], advantage: Tensor) -> Samples:
+    contexts, paths, executed, *_ = zip(*episodes, strict=True)
+    path = Path(*map(torch.cat, zip(*paths, strict=True)))
+    return Samples(torch.cat([c[:-1] for c in contexts]), path, torch.cat(executed), advantage)
 
-    def update(self, episodes: Sequence[Decisions], warming_up: bool) -> dict[str, float]:
-        """While `warming_up`, only the value function learns."""
+
+class ClippedUpdate(Learner):
+    """The policy's half of PPO, and all of GRPO but its advantages."""
+
+    def __init__(self, head: ScoringHead, config: ClippedConfig) -> None:
+        self._config, self.head = config, head
+        self.optimiser = Optimiser.of_head(head, config.rate)
+
+    def improve(self, episodes: Sequence[Decisions], advantage: Tensor) -> dict[str, float]:
+        """`advantage` has an entry per decision. `first_clipped` is the share that the first
+        batch clips, which is zero unless rollouts and updates disagree."""
         config = self._config
-        samples, returns = self.advantages(episodes)
-        count, device = len(returns), returns.device
+        if config.length_normalised:
+            weights = torch.cat([torch.full_like(e.reward, 1 / len(e.reward)) for e in episodes])
+            advantage = advantage * weights / weights.mean()
+        samples = joined(episodes, advantage)
+        units = samples.path.noisy.nonzero()  # a row and a step each
+        if config.rescore:
+            batches = units[torch.randperm(len(units))].split(config.batch)
+            self._rescore(samples, batches)
         metrics = {}
         for _ in range(config.epochs):
-            for rows in torch.randperm(count, device=device).split(config.batch // 4):
-                errors = self.v.errors(self.v(samples.context[rows]).flatten(), returns[rows])
-                metrics["value_loss"] = self.v_optimiser.step(errors.mean())
-        for _ in range(0 if warming_up else config.epochs):
-            divergences = []
-            for rows in (torch.randperm(count * self.head.steps, device=device) % count).split(
-                config.batch
-            ):
-                log_ratio = denoising_log_ratio(self.head, samples, rows, config.exploration)
-                self.head_optimiser.step(
-                    clipped_loss(log_ratio, samples.advantage[rows], config.clip)
-                )
-                divergences.append(divergence(log_ratio))
-            metrics["kl"] = sum(divergences) / len(divergences)
+            if not config.rescore:
+                batches = units[torch.randperm(len(units))].split(config.batch)
+            seen = [self._step(samples, batch) for batch in batches]
+            metrics.setdefault("first_clipped", self._share_clipped(seen[0]))
+            metrics |= {
+                "kl": divergence(torch.cat(seen)),
+                "clipped": self._share_clipped(torch.cat(seen)),
+            }
             if metrics["kl"] > config.max_kl:
                 break
         return metrics
 
     @torch.no_grad()
-    def advantages(self, episodes: Sequence[Decisions]) -> tuple[Samples, Tensor]:
-        contexts, paths, executed, rewards, discounts = zip(*episodes, strict=True)
+    def _rescore(self, samples: Samples, batches: Sequence[Tensor]) -> None:
+        """In the very batches that learning will use."""
+        head, exploration, points = self.head, self._config.exploration, samples.path.points
+        for batch in batches:
+            for rows, steps in (some.T for some in batch.split(head.micro_batch or len(batch))):
+                samples.path.log_probs[rows, steps] = head.log_prob(
+                    samples.context[rows],
+                    points[rows, steps],
+                    points[rows, steps + 1],
+                    steps,
+                    exploration,
+                )
+
+    def _step(self, samples: Samples, batch: Tensor) -> Tensor:
+        """Returns the log-ratios that it met."""
+        config, head, seen = self._config, self.head, []
+        span = {"token": 1, "action": head.action_size, "chunk": head.executed}[config.level]
+
+        def loss_of(some: Tensor) -> Tensor:
+            rows, steps = some.T
+            entries = log_ratios(head, samples, rows, steps, config.exploration)
+            log_ratio = entries[:, : head.executed].unflatten(1, (-1, span)).sum(2)
+            acted = (
+                torch.arange(0, head.executed, span, device=rows.device)
+                < samples.executed[rows, None]
+            )
+            seen.append(log_ratio.detach()[acted])
+            advantage = samples.advantage[rows, None] * acted
+            return clipped_loss(log_ratio, advantage, config.clip, config.clip_above)
+
+        self.optimiser.step_on(batch, loss_of)
+        return torch.cat(seen)
+
+    def _share_clipped(self, log_ratio: Tensor) -> float:
+        below, above, change = self._config.clip, self._config.clip_above, log_ratio.expm1()
+        return ((change < -below) | (change > (above or below))).float().mean().item()
+
+
+class OnPolicyPpo(Learner):
+    def __init__(
+        self, head: ScoringHead, context: ContextSpec, config: PpoConfig, sparse: bool
+    ) -> None:
+        self._config, self.actor = config, ClippedUpdate(head, config)
+        self.v = ValueEnsemble(context, 0, 1, 256, 3, sparse).to(next(head.parameters()).device)
+        self.v_optimiser = Optimiser(self.v, config.value_rate)
+
+    def update(self, episodes: Sequence[Decisions], warming_up: bool) -> dict[str, float]:
+        """While `warming_up`, only the value function learns."""
+        config, contexts = self._config, torch.cat([e.context[:-1] for e in episodes])
+        advantage, returns = self.advantages(episodes)
+        metrics = {}
+        for _ in range(config.epochs):
+            for rows in torch.randperm(len(returns), device=returns.device).split(
+                config.batch // 4
+            ):
+                errors = self.v.errors(self.v(contexts[rows]).flatten(), returns[rows])
+                metrics["value_loss"] = self.v_optimiser.step(errors.mean())
+        return metrics if warming_up else metrics | self.actor.improve(episodes, advantage)
+
+    @torch.no_grad()
+    def advantages(self, episodes: Sequence[Decisions]) -> tuple[Tensor, Tensor]:
+        """Standardised, and the returns: an entry per decision."""
+        contexts, _, _, rewards, discounts, *_ = zip(*episodes, strict=True)
         values = self.v.value(self.v(torch.cat(contexts))).flatten()
         values = pad_sequence(list(values.split([len(context) for context in contexts])))
         lengths = torch.tensor([len(reward) for reward in rewards], device=values.device)
@@ -108,10 +179,4 @@ class OnPolicyPpo(Learner):
         )
         real = (steps < lengths).T
         returns, advantage = (advantage + values[:-1]).T[real], advantage.T[real]
-        samples = Samples(
-            torch.cat([context[:-1] for context in contexts]),
-            Path(*map(torch.cat, zip(*paths, strict=True))),
-            torch.cat(executed),
-            (advantage - advantage.mean()) / (advantage.std(correction=0) + 1e-8),
-        )
-        return samples, returns
+        return (advantage - advantage.mean()) / (advantage.std(correction=0) + 1e-8), returns

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from embodied.algorithms.imitation import descend_and_average
-from embodied.algorithms.optimiser import Learner, Optimiser, following
+from embodied.algorithms.imitation import averaging_share
+from embodied.algorithms.optimiser import Learner, Optimiser, following, warm_cosine
 from embodied.algorithms.reconstruction import Reconstruction
 from embodied.config import WholeImitationConfig
 from embodied.data.demonstrations import FORESIGHT, Batch, Demonstrations
@@ -41,7 +41,9 @@ class SensorImitation(Learner):
 
     def update(self, demonstrations: Demonstrations, step: int) -> dict[str, float]:
         losses = self._losses(demonstrations.draw(self._config.sensors.batch))
-        descend_and_average(self, torch.stack([*losses.values()]).sum(), step, self._config)
+        pace = warm_cosine(step, self._config.updates)
+        self.optimiser.step(torch.stack([*losses.values()]).sum(), pace)
+        self.follow(averaging_share(step, self._config))
         return {f"{name}_loss": loss.item() for name, loss in losses.items()}
 
     def _losses(self, batch: Batch) -> dict[str, Tensor]:

@@ -112,13 +112,14 @@ def evaluate(
         return
 
     from embodied.evaluation import evaluate
-    from embodied.report.text import describe_score
+    from embodied.report.text import describe_score, describe_tasks
     from embodied.rollout.standalone import open_bench
 
     with _printing_aside(), open_bench(policy, path, env, overrides or [], seed) as bench:
         assert bench.policy is not None
         score = evaluate(bench.collector, bench.policy, episodes)
-    print(score.model_dump_json() if as_json else describe_score(score))
+    lines = describe_score(score), *describe_tasks(score)
+    print(score.model_dump_json() if as_json else "\n".join(lines))
 
 
 @contextmanager
@@ -137,7 +138,7 @@ def _printing_aside() -> Iterator[None]:
 @app.command("export")
 def export_policy(
     run_or_policy: Path,
-    target: Annotated[Literal["onnx", "c", "crazyflie"], typer.Option()],
+    target: Annotated[Literal["onnx", "c", "crazyflie", "lerobot"], typer.Option()],
     out: NewFolder,
     force: Annotated[
         bool, typer.Option("--force", help="Write firmware even for a policy that is unfit to fly.")
@@ -146,7 +147,7 @@ def export_policy(
         str | None, typer.Option(metavar="FILE", help="The airframe, with corrected wiring.")
     ] = None,
 ) -> None:
-    """Write a policy as ONNX, C or Crazyflie firmware, and check it against torch."""
+    """Write a policy as ONNX, C, Crazyflie firmware or a VLA's checkpoint, and check it."""
     require_new(out)
     from embodied.export.targets import export
 

@@ -11,10 +11,12 @@ from torch.nn import functional as F
 
 from embodied.data.episode import Episode
 from embodied.data.frames import blocks
+from embodied.data.sights import source_of, summaries
 from embodied.spec.observations import PRIVILEGED
 from policies.network import hidden_precision
 from policies.normalisation import windows
 from policies.policy import Policy
+from policies.vla.policy import VlaPolicy
 
 FRAMES_AT_ONCE = 64
 
@@ -32,17 +34,20 @@ def observe(policy: Policy, episodes: Iterable[Episode]) -> Iterator[tuple[Tenso
         known = episode.observations.get(PRIVILEGED)
         percepts = _perceive(policy, episode, version)[steps]
         context, anchor = policy.encode(percepts, None if known is None else known[steps])
-        yield F.pad(context, (0, width - context.shape[1])), anchor
+        context = F.pad(context, (0, width - context.shape[1]))
+        if isinstance(policy, VlaPolicy):
+            context = torch.cat([context, source_of(policy, episode).pointers(policy.device)], 1)
+        yield context, anchor
 
 
 @torch.no_grad()
 def _perceive(policy: Policy, episode: Episode, version: bytes) -> Tensor:
     states = policy.states(episode.observations, [len(episode) + 1])
-    if not policy.sensors:
+    if not version:
         return states
     if episode not in _percepts or _percepts[episode][0] != version:
-        parts = [states]
-        for name, encoder in policy.sensors.items():
+        sensed = [summaries(policy, episode)] if isinstance(policy, VlaPolicy) else []
+        for name, encoder in policy.sensors.items() if policy.sensors else ():
             views: list[Tensor] = []
             for block in blocks(episode.observations[name]):
                 for frames in torch.from_numpy(block).to(policy.device).split(FRAMES_AT_ONCE):
@@ -52,17 +57,24 @@ def _perceive(policy: Policy, episode: Episode, version: bytes) -> Tensor:
                             encoder(encoder.prepare(frames), states[first:][: len(frames)])
                         )
             # A source that lacks the last observation repeats the one before.
-            parts.append(torch.cat([*views, views[-1][-1:]])[: len(states)])
-        _percepts[episode] = version, torch.cat(parts, 1)
+            sensed.append(torch.cat([*views, views[-1][-1:]])[: len(states)])
+        _percepts[episode] = version, torch.cat([states, *sensed], 1)
     return _percepts[episode][1]
 
 
 def _version(policy: Policy) -> bytes:
-    if not policy.sensors:
+    """Empty if there is nothing to sense."""
+    facts: tuple[object, ...]
+    if isinstance(policy, VlaPolicy):
+        facts, tensors = (
+            (policy.vla.version(), policy.vla.tuning.stride),
+            policy.summary.state_dict(),
+        )
+    elif policy.sensors:
+        facts, tensors = (policy.config.images, policy.config.points), policy.sensors.state_dict()
+    else:
         return b""
-    digest = hashlib.sha256(
-        repr((policy.config.images, policy.config.points, policy.device)).encode()
-    )
-    for tensor in policy.sensors.state_dict().values():
+    digest = hashlib.sha256(repr((*facts, policy.device)).encode())
+    for tensor in tensors.values():
         digest.update(tensor.cpu().numpy().tobytes())
     return digest.digest()

@@ -12,6 +12,7 @@ from embodied.data.columns import Columns
 from embodied.data.contexts import observe
 from embodied.data.episode import Episode, Outcome
 from embodied.data.objective import Objective
+from embodied.data.sights import stride_of
 from embodied.spec.observations import PRIVILEGED
 from policies.normalisation import windows
 from policies.policy import Policy
@@ -37,7 +38,8 @@ class Lessons(NamedTuple):
 
 def lessons_of(policy: Policy, episode: Episode, anchors: Tensor) -> Lessons:
     past, horizon, spans = policy.head.past, policy.config.horizon, episode.taught_for()
-    steps = np.flatnonzero(spans)
+    stride = stride_of(policy, episode)
+    steps = stride * np.flatnonzero(spans[::stride])
     actions = np.roll(windows(episode.actions, horizon, -past), -past, 1)
     chunks = policy.codec.encode(torch.from_numpy(actions).to(policy.device), anchors[:-1])
     taught = np.roll(np.arange(-past, horizon - past), -past) < spans[steps, None]
@@ -58,7 +60,10 @@ def imitation_examples(
 
 
 class Experience:
-    """A transition for each step with known rewards, whether or not a decision was made there."""
+    """A transition for each step with known rewards, whether or not a decision was made there.
+
+    For a VLA, only every so many steps have one: see `stride_of`.
+    """
 
     def __init__(
         self,
@@ -135,15 +140,16 @@ class Experience:
             window_returns(rewards[:steps], episode.terminal, span, self.discount, kept)
             for span in self._spans
         ]
-        reward, discount, later = (np.stack(column, 1) for column in zip(*returns, strict=True))
+        used = slice(0, steps, stride_of(self._policy, episode))
+        reward, discount, later = (np.stack(c, 1)[used] for c in zip(*returns, strict=True))
         self._corrected |= episode.helped and bool(by_operator.any())
         self._columns.append(
-            taught=torch.from_numpy(np.flatnonzero(by_operator)) + len(self),
+            taught=torch.from_numpy(np.flatnonzero(by_operator[used])) + len(self),
             context=context,
             start=context[:1],
-            chunk=self._policy.codec.encode(actions, anchor[:steps]),
-            at=torch.arange(steps) + offset,
-            episode=torch.full((steps,), self.episode_count),
+            chunk=self._policy.codec.encode(actions[used], anchor[used]),
+            at=torch.arange(steps)[used] + offset,
+            episode=torch.full((len(reward),), self.episode_count),
             reward=torch.from_numpy(reward).float(),
             discount=torch.from_numpy(discount).float(),
             later=torch.from_numpy(later) + offset,

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -23,6 +23,17 @@ LAYOUT = 1  # raise it when preparation changes, so that old files are not used
 _PREPARED = "prepared "
 
 
+class Whole(SensorEncoder):
+    """For a VLA, which resizes images in its own way: they are only decoded."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        super().__init__()
+        self.shape = shape
+
+    def forward(self, frames: torch.Tensor, states: torch.Tensor) -> torch.Tensor:
+        return frames
+
+
 def user_cache() -> Path:
     """It may be deleted whenever no run is training."""
     return Path(os.environ.get("EMBODIED_CACHE") or "~/.cache/embodied").expanduser() / "frames"
@@ -30,7 +41,7 @@ def user_cache() -> Path:
 
 def prepare(
     episodes: Sequence[Episode],
-    sensors: Sensors,
+    sensors: Sensors | Mapping[str, SensorEncoder],
     cache: Path,
     cores: int,
     on_progress: OnProgress = lambda *_: None,

@@ -12,7 +12,10 @@ from embodied.run_folder import config_around
 from embodied.spec import InputError
 from embodied.spec.settings_files import shipped
 from policies.flight import FlightPolicy
-from policies.saving import load_any, policy_folder, write_description
+from policies.folders import policy_folder
+from policies.saving import load_any, write_description
+from policies.vla.checkpoints import write_checkpoint
+from policies.vla.policy import VlaPolicy
 from sims.quadrotor.airframe import WIRING, Airframe, load_airframe
 
 
@@ -22,6 +25,16 @@ def export(
     """Returns what to tell the user."""
     torch.set_num_threads(1)
     policy, record = load_any(path), None
+    if isinstance(policy, VlaPolicy) != (target == "lerobot"):
+        raise InputError(
+            "A VLA exports with --target lerobot alone, and no other policy does. "
+            "To drive a robot with one from a small board, use `embodied serve`."
+        )
+    if isinstance(policy, VlaPolicy):
+        with files.new_folder(out) as draft:
+            write_checkpoint(policy, draft, out)
+            load_any(draft)
+        return [f"lerobot opens it as --policy.path={out}"]
     if isinstance(policy, FlightPolicy):
         record = FlightRecord.read(folder := policy_folder(path))
         if target == "crazyflie" or airframe:

@@ -12,7 +12,7 @@ from embodied.flight.record import FlightRecord, FlightScore
 from embodied.seeds import derive
 from embodied.spec import InputError
 from policies.flight import FlightPolicy
-from policies.saving import policy_folder
+from policies.folders import policy_folder
 from sims import QUADROTOR_IDS, FlightTask
 from sims.quadrotor import fields
 from sims.quadrotor.airframe import Airframe

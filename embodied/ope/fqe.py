@@ -14,7 +14,6 @@ from embodied.ope.world_model import held_in
 from policies.network import in_blocks
 from policies.policy import Policy
 
-MAX_TRANSITIONS = 8192
 TARGET_RATE = 0.2
 
 
@@ -40,7 +39,7 @@ def fitted_q(policies: Sequence[Policy], experience: Experience, config: GateCon
         output = slow_q(context.repeat(len(policies), 1), chunks.flatten(0, 1))
         return q.value(output.unflatten(0, chunks.shape[:2]).diagonal(dim1=0, dim2=3))
 
-    rows = torch.randperm(len(experience), device=first.device)[:MAX_TRANSITIONS]
+    rows = torch.randperm(len(experience), device=first.device)[: 8 * config.states]
     data = experience.transitions(rows)
     weights = held_in(experience, rows, config.members)
     next_chunks = choices(data.next_context)

@@ -14,7 +14,7 @@ from embodied.spec import Settings
 from policies.network import in_blocks
 from policies.policy import Policy
 
-STRAY_STATES, STRAY_DRAWS = 1024, 8
+STRAY_DRAWS = 8
 AMPLE_EPISODES = 250  # with fewer, the members share more of their mistakes
 
 
@@ -52,9 +52,9 @@ class Judgement(Settings):
     margin: float
 
 
-def stray(policy: Policy, experience: Experience) -> float:
+def stray(policy: Policy, experience: Experience, states: int) -> float:
     """How far a recorded chunk lies from the nearest of several that `policy` draws there."""
-    recorded = experience.transitions(experience.pick(STRAY_STATES))
+    recorded = experience.transitions(experience.pick(states))
     draws = in_blocks(policy.draw, recorded.context.repeat(STRAY_DRAWS, 1))
     distances = (draws.unflatten(0, (STRAY_DRAWS, -1)) - recorded.chunk).norm(dim=2)
     return distances.amin(0).mean().item()
@@ -93,7 +93,7 @@ def judge(
     for policy in (incumbent, candidate):
         with torch.random.fork_rng(gpus):  # both meet the same noise
             scores.append(model.imagine(policy, critics, experience))
-            strays.append(stray(policy, experience))
+            strays.append(stray(policy, experience, config.states))
     am_q, cautious = (Estimate.of(*pair) for pair in zip(*scores, strict=True))
     fqe = Estimate.of(*fitted_q((incumbent, candidate), experience, config))
     margin = margin_for(strays[0], strays[1], experience.episode_count, config)

@@ -88,6 +88,9 @@ class WorldModel(Learner):
             lost = -trusted * (-config.distrust * _disagreement(cores) / usual).expm1()
             cautious, trusted = cautious + running * lost * worst * left, trusted - lost
             context = self._complete(cores[own].clamp(-MAX_CONTEXT, MAX_CONTEXT))
+            if policy.reads_words:  # no image is imagined, so a VLA sees the nearest recorded one
+                known, pointers = recorded.context.tensor_split([context.shape[1]], 1)
+                context = torch.cat([context, pointers[torch.cdist(context, known).argmin(1)]], 1)
         return Imagined(*(x.view(config.members, -1) for x in (worth / decisions, cautious)))
 
     def _predict(self, context: Tensor, chunk: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -9,6 +9,7 @@ from rich.table import Table
 from embodied.evaluation import Score
 from embodied.summary import StageResult, Summary
 
+TASKS_SHOWN = 10
 NOT_KEPT = "Its own policy failed its trial or the gate, so the earlier one is kept."
 
 
@@ -22,6 +23,14 @@ def describe_score(score: Score) -> str:
     what = "" if score.success_rate is None else "success "
     sample = f"{score.episodes} episodes of {score.mean_steps:.1f} steps on average"
     return f"{what}{describe_result(score)} over {sample}{_diverged(score)}{_helped(score)}"
+
+
+def describe_tasks(result: StageResult | Score) -> list[str]:
+    """The worst first."""
+    ranked = sorted(result.tasks.items(), key=lambda item: item[1].success_rate)
+    lines = [f"{score.success_rate:7.1%} of {score.episodes:<5}{task}" for task, score in ranked]
+    rest = [f"and {len(lines) - TASKS_SHOWN} more, which the JSON has"] * (len(lines) > TASKS_SHOWN)
+    return lines[:TASKS_SHOWN] + rest
 
 
 def _helped(score: Score) -> str:
@@ -67,4 +76,6 @@ def print_table(summary: Summary, folder: Path) -> None:
     console.print(grid)
     if not all(result.handed_on for result in summary.rows):
         console.print(f"* {NOT_KEPT}")
+    for line in describe_tasks(summary.rows[-1]):
+        console.print(line, soft_wrap=True)
     console.print(f"Policy: {folder / 'policy'}\nReport: {folder / 'report.html'}", soft_wrap=True)

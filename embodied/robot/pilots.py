@@ -13,15 +13,20 @@ from embodied.algorithms.iql import Critics
 from embodied.config import ClassifierConfig, CollectionConfig, Config, CriticConfig
 from embodied.rewards.classifier import SuccessClassifier
 from embodied.rollout.drivers import BestOfN, Deployed, Sampled
-from embodied.spec import Observations
-from policies.policy import Blueprint, Policy
+from embodied.spec import InputError, Observations
+from embodied.spec.observations import TASK
+from policies.policy import Blueprint
+from policies.saving import restore
 
 _DESCRIPTION = "description"
 
 
 class TorchPilot:
-    def __init__(self, driver: Deployed) -> None:
+    def __init__(self, driver: Deployed, task: str | None) -> None:
+        if driver.reads_words and not task:
+            raise InputError("A VLA needs an instruction: give the robot's map a task.")
         self._driver, self.history = driver, driver.history
+        self._words = {TASK: np.array([[task]], object)} if driver.reads_words else {}
         self.steps, self.interface = driver.policy.config.execute, driver.policy.interface
         self.episode = 0  # on which the boldness of exploration depends
 
@@ -30,7 +35,7 @@ class TorchPilot:
             name: np.stack([seen[name] for seen in window])[None]
             for name in self.interface.features
         }
-        return self._driver(np.array([self.episode]), stacked)[0]
+        return self._driver(np.array([self.episode]), stacked | self._words)[0]
 
 
 def pack(driver: Deployed, classifier: SuccessClassifier | None, config: Config) -> bytes:
@@ -43,15 +48,14 @@ def pack(driver: Deployed, classifier: SuccessClassifier | None, config: Config)
         "classifier": classifier and classifier.config.model_dump(),
     }
     parts = {
-        "policy": driver.policy,
-        "critics": critics and critics.slow_q,
-        "classifier": classifier,
+        "policy": driver.policy.stored(),
+        "critics": critics.slow_q.state_dict() if critics else {},
+        "classifier": classifier.state_dict() if classifier else {},
     }
     tensors = {
         f"{name}:{key}": value.cpu().clone(memory_format=torch.contiguous_format)
         for name, part in parts.items()
-        if part is not None
-        for key, value in part.state_dict().items()
+        for key, value in part.items()
     }
     return save(
         tensors
@@ -59,30 +63,29 @@ def pack(driver: Deployed, classifier: SuccessClassifier | None, config: Config)
     )
 
 
-def unpack(content: bytes, device: str) -> tuple[TorchPilot, Any]:
+def unpack(content: bytes, device: str, task: str | None) -> tuple[TorchPilot, Any]:
     """The pilot, and a function that recognises success in one observation, or `None`."""
     tensors = load(content)
     told = json.loads(tensors.pop(_DESCRIPTION).numpy().tobytes())
 
-    def restored[T: torch.nn.Module](name: str, module: T) -> T:
-        keys = [key for key in tensors if key.startswith(f"{name}:")]
-        module.load_state_dict({key.partition(":")[2]: tensors[key] for key in keys})
-        return module
+    def part(name: str) -> dict[str, torch.Tensor]:
+        return {
+            key.partition(":")[2]: x for key, x in tensors.items() if key.startswith(f"{name}:")
+        }
 
-    policy = restored("policy", Policy(Blueprint.model_validate(told["blueprint"]))).to(device)
+    policy = restore(Blueprint.model_validate(told["blueprint"]), part("policy")).to(device)
     driver = Sampled(policy) if told["sampled"] else Deployed(policy)
     if told["critics"]:
         critics = Critics(
             policy, CriticConfig.model_validate(told["critics"][0]), told["critics"][1]
         )
-        restored("critics", critics.slow_q)
+        critics.slow_q.load_state_dict(part("critics"))
         driver = BestOfN(policy, critics, CollectionConfig.model_validate(told["collection"]))
     if not told["classifier"]:
-        return TorchPilot(driver), None
-    config = ClassifierConfig.model_validate(told["classifier"])
-    return TorchPilot(driver), partial(
-        _recognises, restored("classifier", SuccessClassifier(policy, config))
-    )
+        return TorchPilot(driver, task), None
+    classifier = SuccessClassifier(policy, ClassifierConfig.model_validate(told["classifier"]))
+    classifier.load_state_dict(part("classifier"))
+    return TorchPilot(driver, task), partial(_recognises, classifier)
 
 
 def _recognises(classifier: SuccessClassifier, seen: Observations) -> bool:

@@ -64,7 +64,7 @@ def sit(sitting: Sitting) -> Catalogue:
         unpack = _with_torch(sitting.device).unpack
 
         def open_weights(content: bytes) -> Assignment:
-            fresh, classifier = unpack(content, sitting.device)
+            fresh, classifier = unpack(content, sitting.device, robot_map.task)
             return assign(fresh, classifier=classifier)
 
         wishes = Learner(sitting.learner, open_weights)
@@ -102,14 +102,14 @@ def sit(sitting: Sitting) -> Catalogue:
 def _open_pilot(source: str, robot: RobotMap, device: str) -> Any:
     pilot: Any
     if source.startswith(SCHEMES):
-        pilot = RemotePilot(source)
+        pilot = RemotePilot(source, robot.task)
     elif ((path := locate(source, "model")) / MODEL).exists() or path.name == MODEL:
         pilot = OnnxPilot(path if path.is_dir() else path.parent)
     else:
         pilots = _with_torch(device)
         from policies.saving import load_policy
 
-        pilot = pilots.TorchPilot(pilots.Deployed(load_policy(path).to(device)))
+        pilot = pilots.TorchPilot(pilots.Deployed(load_policy(path).to(device)), robot.task)
     for_robot(pilot.interface, robot, f"the policy {source}")
     return pilot
 

@@ -80,7 +80,7 @@ class RobotSource:
         self._server.server_close()
 
     def order(self, batch: Batch) -> Callable[[], list[Episode]]:
-        name, driver, count, purpose, _, attendance = batch
+        name, driver, count, purpose, _, attendance, *_ = batch
         assert isinstance(driver, Deployed)
         operator, classifier = attendance[:2] if attendance else (None, None)
         name = f"{name}-test" if purpose is Purpose.TEST else name

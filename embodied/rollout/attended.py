@@ -34,6 +34,7 @@ class Attended(Driver):
         self, driver: Driver, how: Attendance, envs: Envs, count: int, rng: np.random.Generator
     ) -> None:
         self._driver, self.history, self._how = driver, driver.history, how
+        self.reads_words = driver.reads_words
         self._supervisor: Supervisor | None = None
         if how.operator:
             self._operator, rate = envs.operator(count, rng), envs.interface.action.rate_hz

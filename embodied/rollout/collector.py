@@ -10,6 +10,7 @@ from embodied.data import store
 from embodied.data.episode import Episode, sound
 from embodied.progress import OnProgress
 from embodied.rollout.attended import Attendance, Attended
+from embodied.rollout.curriculum import CANDIDATES, Odds, favoured
 from embodied.rollout.drivers import Driver, Scripted
 from embodied.rollout.episodes import run_episodes
 from embodied.seeds import Purpose, derive, episode_seeds, seed_torch
@@ -25,6 +26,8 @@ class Batch(NamedTuple):
     purpose: Purpose = Purpose.TRAINING
     reuse: bool = True  # if it is stored already
     attendance: Attendance | None = None
+    group: int = 1  # episodes in a row that have the same start
+    odds: Odds | None = None  # of each task
 
 
 class Source(Protocol):
@@ -49,13 +52,14 @@ class Collector:
     ) -> None:
         self.envs = envs
         self._seed, self._folder, self._on_progress = seed, folder, on_progress
+        self._span = envs.size * (1 + envs.partial_resets)  # episodes per shard
 
     def order(self, batch: Batch) -> Callable[[], list[Episode]]:
-        name, driver, count, purpose, reuse, attendance = batch
+        name, driver, count, purpose, reuse, attendance, group, odds = batch
         if attendance:
             rng = np.random.default_rng(derive(self._seed, name, "operator"))
             driver = Attended(driver, attendance, self.envs, count, rng)
-        episodes = self.collect(name, driver, count, purpose, reuse)
+        episodes = self.collect(name, driver, count, purpose, reuse, group, odds)
         return lambda: episodes
 
     def collect(
@@ -65,12 +69,18 @@ class Collector:
         count: int,
         purpose: Purpose = Purpose.TRAINING,
         reuse: bool = True,
+        group: int = 1,
+        odds: Odds | None = None,
     ) -> list[Episode]:
         # Every policy is tested on the same starts.
         stream = (self._seed,) if purpose is Purpose.TEST else (self._seed, name)
-        seeds = episode_seeds(purpose, count, *stream)
+        seeds = episode_seeds(purpose, count // group * (CANDIDATES if odds else 1), *stream)
+        if odds:
+            rng = np.random.default_rng(derive(*stream, "tasks"))
+            seeds = favoured(self.envs, seeds, count // group, odds, rng)
+        seeds = [seed for seed in seeds for _ in range(group)]
         episodes: list[Episode] = []
-        for first in range(0, count, self.envs.size):
+        for first in range(0, count, self._span):
             self._on_progress(name, first, count)
             path = self._folder and _shard(self._folder, name, first)
             if path and reuse and path.exists():
@@ -79,7 +89,7 @@ class Collector:
             seed_torch(*stream, "actions", first)
             # Frames are large, so they are kept only where they may be learned from.
             with_frames = path is not None and purpose is not Purpose.TEST
-            some = seeds[first : first + self.envs.size]
+            some = seeds[first : first + self._span]
             batch = run_episodes(self.envs, driver, some, first, name, with_frames)
             if path:
                 store.write_shard(path, self.envs.interface, batch)
@@ -95,7 +105,7 @@ class Collector:
 
     def recall(self, name: str, count: int) -> list[Episode]:
         assert self._folder is not None
-        paths = (_shard(self._folder, name, first) for first in range(0, count, self.envs.size))
+        paths = (_shard(self._folder, name, first) for first in range(0, count, self._span))
         return [episode for path in paths for episode in store.read_shard(path).episodes]
 
     def demonstrate(self, count: int) -> list[Episode]:

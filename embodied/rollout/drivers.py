@@ -15,7 +15,7 @@ from embodied.data.episode import Episode
 from embodied.spec import Actor, Observations
 from embodied.spec.observations import on_host
 from policies.config import Exploration
-from policies.heads import DenoisingHead, Path
+from policies.heads import Path, ScoringHead
 from policies.heads.gaussian import GaussianHead
 from policies.network import hidden_precision
 from policies.policy import Policy
@@ -26,6 +26,7 @@ from sims.task import Operator
 class Driver(ABC):
     actor = Actor.POLICY
     history = 1
+    reads_words = False  # if so, a window has the instructions too
 
     @abstractmethod
     def __call__(self, episodes: np.ndarray, window: Observations) -> np.ndarray:
@@ -55,6 +56,7 @@ class Deployed(Driver):
 
     def __init__(self, policy: Policy) -> None:
         self.policy, self.history = policy, policy.config.history
+        self.reads_words = policy.reads_words
 
     def __call__(self, episodes: np.ndarray, window: Observations) -> np.ndarray:
         with hidden_precision(torch.float32):
@@ -101,9 +103,9 @@ class BestOfN(_Exploring):
 
 
 class Stochastic(_Exploring):
-    """Adds noise at each denoising step, and remembers every chain for PPO."""
+    """Draws noisy paths, and remembers them for PPO and GRPO."""
 
-    def __init__(self, policy: Policy, head: DenoisingHead, exploration: Exploration) -> None:
+    def __init__(self, policy: Policy, head: ScoringHead, exploration: Exploration) -> None:
         super().__init__(policy)
         self._head, self._exploration = head, exploration
         self._paths: list[Path] = []
@@ -124,13 +126,11 @@ class Stochastic(_Exploring):
         """
         policy, owners = self.policy, np.concatenate(self._owners)
         order, counts = owners.argsort(kind="stable"), np.bincount(owners).tolist()
-        points, log_probs = (
-            torch.cat(part)[order].split(counts) for part in zip(*self._paths, strict=True)
-        )
+        paths = (torch.cat(part)[order].split(counts) for part in zip(*self._paths, strict=True))
         joined = []
         seen = observe(policy, episodes)
         for episode, reward, (contexts, _), *path in zip(
-            episodes, rewards, seen, points, log_probs, strict=True
+            episodes, rewards, seen, *paths, strict=True
         ):
             if reward is None:
                 continue
@@ -139,10 +139,11 @@ class Stochastic(_Exploring):
             kept = kept_after_takeovers(episode.by_operator, config.takeover_cost)
             returns = decision_returns(reward, episode.terminal, starts, config.discount, kept)
             executed = np.add.reduceat(~episode.by_operator, starts) * policy.interface.action.size
+            outcome = float(reward @ kept[: len(reward)])
             context = contexts[np.append(starts, len(episode))]
             columns = (
                 torch.tensor(c, dtype=torch.float32, device=policy.device)
                 for c in (executed, *returns)
             )
-            joined.append(Decisions(context, Path(*path), *columns))
+            joined.append(Decisions(context, Path(*path), *columns, episode.seed, outcome))
         return joined

@@ -9,7 +9,7 @@ import torch
 from embodied.data.episode import Episode, Outcome
 from embodied.rollout.drivers import Driver
 from embodied.spec import InputError, Kind, Observations
-from embodied.spec.observations import SENSORS, on_host
+from embodied.spec.observations import SENSORS, TASK, on_host
 from sims.envs import Envs, Steps
 
 
@@ -21,29 +21,42 @@ def run_episodes(
     version: str | None = None,
     with_frames: bool = True,
 ) -> list[Episode]:
-    """One episode per seed, at most `envs.size`. The driver knows them as `first`, `first + 1`...
+    """One episode per seed. The driver knows them as `first`, `first + 1`...
 
-    None is cut short or replaced, so quick episodes are not counted more often than slow ones.
+    An environment whose episode has ended takes the next seed, if one is left. No episode is cut
+    short, so quick ones are not counted more often than slow ones.
     """
-    running, interface = np.arange(len(seeds)), envs.interface
+    interface = envs.interface
     states = interface.of_kind(Kind.STATE, Kind.PRIVILEGED)
     kept = states | (interface.of_kind(*SENSORS) if with_frames else {})
-    starts = envs.reset(running, seeds)
-    tasks = [envs.instruction or words for words in envs.instructions(running)]
-    # The driver's observations stay on the simulator's device. Only the record is copied.
-    window = {
-        n: torch.as_tensor(v)[:, None].repeat_interleave(driver.history, 1)
-        for n, v in starts.items()
-    }
-    starts = {name: on_host(starts[name]) for name in kept}
-    for name in states:
-        if not np.isfinite(starts[name]).all():
-            raise InputError(f"The environment starts with a NaN or an infinity in {name}.")
+    starts: list[Observations] = []
+    tasks = np.full(len(seeds), None, object)
+    episode_in = np.zeros(envs.size, int)
 
-    low, high = interface.action.bounds()
+    def begin(ids: np.ndarray) -> Observations:
+        """Their windows stay on the simulator's device. Only the record is copied."""
+        episode_in[ids] = numbers = np.arange(len(starts), len(starts) + len(ids))
+        seen = envs.reset(ids, [seeds[number] for number in numbers])
+        tasks[numbers] = envs.told(ids)
+        record = {name: on_host(seen[name]) for name in kept}
+        for name in states:
+            if not np.isfinite(record[name]).all():
+                raise InputError(f"The environment starts with a NaN or an infinity in {name}.")
+        starts.extend(
+            {name: x[row].copy() for name, x in record.items()} for row in range(len(ids))
+        )
+        return {
+            name: torch.as_tensor(values)[:, None].repeat_interleave(driver.history, 1)
+            for name, values in seen.items()
+        }
+
+    running = np.arange(min(len(seeds), envs.size))
+    window, (low, high) = begin(running), interface.action.bounds()
     chunks: list[list[tuple[np.ndarray, Steps, int]]] = [[] for _ in seeds]
     while len(running):
-        actions = driver(first + running, window).clip(low, high).astype(np.float32)
+        numbers = episode_in[running]
+        words = {TASK: tasks[numbers, None]} if driver.reads_words else {}
+        actions = driver(first + numbers, window | words).clip(low, high).astype(np.float32)
         steps = envs.step(running, actions)
         seen, steps.observations = (
             steps.observations,
@@ -51,20 +64,25 @@ def run_episodes(
         )
         for values in (steps.rewards, *(steps.observations[name] for name in states)):
             steps.diverged |= ~np.isfinite(values).reshape(len(running), -1).all(1)
-        for row, index in enumerate(running):
-            chunks[index].append((actions, steps, row))
+        for row, number in enumerate(numbers):
+            chunks[number].append((actions, steps, row))
         # An episode that goes on has carried out its whole chunk.
-        going = ~(steps.ended | driver.review(first + running, steps, seen))
-        running = running[going]
+        going = ~(steps.ended | driver.review(first + numbers, steps, seen))
+        again = np.flatnonzero(~going)[: len(seeds) - len(starts)]
+        going[again] = True
         for name, past in window.items():
             latest = torch.as_tensor(seen[name])[:, -driver.history :][going]
             window[name] = torch.cat([past[:, latest.shape[1] :][going], latest], 1)
+        if len(again):
+            for name, fresh in begin(running[again]).items():
+                window[name][going.cumsum()[again] - 1] = fresh
+        running = running[going]
 
     return [
         replace(
             driver.annotate(
                 first + index,
-                _assemble({n: start[index] for n, start in starts.items()}, chunks[index], driver),
+                _assemble(starts[index], chunks[index], driver),
             ),
             seed=seed,
             policy_version=version,

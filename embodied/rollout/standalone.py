@@ -9,7 +9,7 @@ from embodied import machine
 from embodied.config import Config, EnvConfig, OperatorConfig
 from embodied.config_files import load_setting
 from embodied.data.episode import Episode
-from embodied.inputs import adapted
+from embodied.inputs import adapted, require_instruction
 from embodied.progress import OnProgress, progress_bar
 from embodied.rollout.attended import Attendance, typical_step
 from embodied.rollout.collector import Batch, Collector
@@ -75,6 +75,8 @@ def open_bench(
         if policy:
             sides = f"the policy {policy_path}", f"the environment {setting.env.id}"
             policy = adapted(policy, setting.rename, envs, *sides).to(setting.device)
+            if policy.reads_words:
+                require_instruction(envs)
         yield Bench(
             Collector(envs, seed, folder, on_progress), policy, setting.env, cores, on_progress
         )

@@ -17,8 +17,8 @@ TIMEOUT = 10.0  # s; the arm holds long before
 class RemotePilot:
     """After a failure it connects again, so a person can resume once the server is back."""
 
-    def __init__(self, address: str) -> None:
-        self._address, self._open = address, ExitStack()
+    def __init__(self, address: str, task: str | None = None) -> None:
+        self._address, self._task, self._open = address, task, ExitStack()
         self._connection: ClientConnection | None = None
         self._description = self._connect()
         try:
@@ -29,6 +29,9 @@ class RemotePilot:
             raise InputError(
                 f"{address} does not say which robot its policy is for, as `embodied serve` does."
             ) from error
+        if self._description.get("reads_words") and not task:
+            self.close()
+            raise InputError(f"{address} needs an instruction: give the robot's map a task.")
 
     def plan(self, window: Sequence[Observations]) -> np.ndarray:
         if not self._connection and self._connect() != self._description:
@@ -37,7 +40,9 @@ class RemotePilot:
         assert self._connection is not None
         *earlier, latest = ({n: seen[n] for n in self.interface.features} for seen in window)
         try:
-            self._connection.send(wire.pack(latest | {wire.HISTORY: earlier}))
+            self._connection.send(
+                wire.pack(latest | {wire.HISTORY: earlier, wire.PROMPT: self._task})
+            )
             reply = self._connection.recv(TIMEOUT)
         except (OSError, WebSocketException) as error:
             reply = str(error)

@@ -1,6 +1,7 @@
 """Answers each observation with a chunk. It keeps nothing between requests."""
 
 import secrets
+import threading
 import time
 from contextlib import suppress
 from http import HTTPStatus
@@ -11,9 +12,8 @@ from websockets.sync.server import Server, ServerConnection, serve
 
 from embodied.serving import wire
 from embodied.spec import InputError
+from embodied.spec.observations import TASK
 from policies.policy import Policy
-
-PROMPT = "prompt"
 
 
 def listen(policy: Policy, host: str, port: int, authorization: str | None) -> Server:
@@ -21,7 +21,9 @@ def listen(policy: Policy, host: str, port: int, authorization: str | None) -> S
         "interface": policy.interface.model_dump(mode="json"),
         "history": policy.config.history,
         "steps": policy.config.execute,
+        "reads_words": policy.reads_words,
     }
+    thinking = threading.Lock()
 
     def admit(client: ServerConnection, request: Request) -> Response | None:
         if request.path == "/healthz":
@@ -36,7 +38,9 @@ def listen(policy: Policy, host: str, port: int, authorization: str | None) -> S
             client.send(wire.pack(description))
             try:
                 for content in client:
-                    client.send(wire.pack(_answer(policy, wire.unpack(content))))
+                    with thinking:
+                        answer = _answer(policy, wire.unpack(content))
+                    client.send(wire.pack(answer))
             except (InputError, ValueError, TypeError) as error:
                 client.send(str(error))  # to openpi's client, text is an error
                 client.close(CloseCode.INVALID_DATA)
@@ -60,4 +64,5 @@ def _answer(policy: Policy, request: dict[str, Any]) -> dict[str, Any]:
 
 def _renamed(observation: dict[str, Any]) -> dict[str, Any]:
     """openpi writes slashes where LeRobot has dots."""
-    return {str(k).replace("/", "."): v for k, v in dict(observation).items() if k != PROMPT}
+    named = {str(key).replace("/", "."): value for key, value in dict(observation).items()}
+    return {TASK if key == wire.PROMPT else key: value for key, value in named.items()}

@@ -10,6 +10,7 @@ from embodied.spec import InputError
 
 SECRET = "EMBODIED_SECRET"  # not an option, since other users can read a command line
 HISTORY = "history"  # a request's earlier observations, oldest first
+PROMPT = "prompt"  # the instruction
 SCHEMES = ("ws://", "wss://")
 MAX_BYTES = 2**26
 

@@ -9,6 +9,7 @@ from torch import Tensor
 from embodied.algorithms.distillation import Distillation
 from embodied.data.contexts import observe
 from embodied.data.episode import Episode
+from embodied.data.sights import stride_of
 from embodied.stages.session import Session
 from policies.policy import Policy
 
@@ -28,8 +29,9 @@ def distill(session: Session, teacher: Policy) -> Policy:
 def visited_contexts(policy: Policy, episodes: Sequence[Episode], steps: int) -> Tensor:
     """Of the newest episodes, up to about that many steps."""
     contexts = []
-    for context, _ in observe(policy, reversed(episodes)):
-        contexts.append(context)
+    newest = episodes[::-1]
+    for episode, (context, _) in zip(newest, observe(policy, newest), strict=True):
+        contexts.append(context[:: stride_of(policy, episode)])
         if (steps := steps - len(context) + 1) <= 0:
             break
     return torch.cat(contexts)

@@ -11,7 +11,7 @@ from embodied.data.demonstrations import Demonstrations
 from embodied.data.episode import Episode, worth_imitating
 from embodied.data.experience import imitation_examples
 from embodied.data.prepared import prepare
-from embodied.stages.session import Session, denoiser
+from embodied.stages.session import Session, scoring_head
 from policies.heads import DenoisingHead
 from policies.policy import Policy
 
@@ -45,7 +45,7 @@ def imitator(
     """Gives a function that trains `policy` further on some episodes, under a key."""
     track, sensors = session.journal.track, policy.sensors
     if not sensors:
-        plain = track("imitation", Imitation(denoiser(policy), config))
+        plain = track("imitation", Imitation(scoring_head(policy), config))
         yield lambda key, episodes: session.train(
             key, config.updates, partial(plain.update, *imitation_examples(policy, episodes))
         )

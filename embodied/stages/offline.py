@@ -16,7 +16,7 @@ from embodied.ope.gate import Verdict, judge
 from embodied.ope.world_model import WorldModel
 from embodied.rollout.collector import Batch
 from embodied.rollout.drivers import BestOfN
-from embodied.stages.session import Session, denoiser
+from embodied.stages.session import Session, scoring_head
 from policies.policy import Policy
 
 
@@ -27,9 +27,9 @@ def offline(session: Session, given: Policy) -> Policy:
     experience = session.experience(given)
     critics = track("critics", Critics(given, session.config.critics, experience.sparse))
     model = track("model", WorldModel(given, config.gate))
-    improvement = track("improvement", Improvement(denoiser(candidate), config.improvement))
+    improvement = track("improvement", Improvement(scoring_head(candidate), config.improvement))
     residual = track("residual", ResidualLearner(candidate, config.residual))
-    imitation = track("imitation", Imitation(denoiser(candidate), config.reimitation))
+    imitation = track("imitation", Imitation(scoring_head(candidate), config.reimitation))
 
     def restart() -> None:
         candidate.load_state_dict(incumbent.state_dict())

@@ -20,7 +20,7 @@ from embodied.evaluation import Score
 from embodied.journal import Journal
 from embodied.monitor import Monitor
 from embodied.rollout.collector import Batch, Source
-from policies.heads import DenoisingHead
+from policies.heads import ScoringHead
 from policies.policy import Policy
 from policies.saving import packed, save_policy
 
@@ -131,6 +131,6 @@ def save_once(policy: Policy, folder: Path) -> None:
             save_policy(policy, draft)
 
 
-def denoiser(policy: Policy) -> DenoisingHead:
-    assert isinstance(policy.head, DenoisingHead), "`inputs.gather` leaves such stages out"
+def scoring_head(policy: Policy) -> ScoringHead:
+    assert isinstance(policy.head, ScoringHead), "`inputs.gather` leaves such stages out"
     return policy.head

@@ -1,7 +1,7 @@
 """Heads draw a chunk of actions from a context."""
 
-from policies.heads.base import Head
-from policies.heads.denoising import DenoisingHead, Path
+from policies.heads.base import Head, Path, ScoringHead
+from policies.heads.denoising import DenoisingHead
 from policies.heads.diffusion import DiffusionHead
 from policies.heads.flow import FlowHead
 from policies.heads.gaussian import GaussianHead
@@ -14,4 +14,4 @@ HEADS: dict[str, type[Head]] = {
     "gaussian": GaussianHead,
 }
 
-__all__ = ["HEADS", "DenoisingHead", "Head", "Path"]
+__all__ = ["HEADS", "DenoisingHead", "Head", "Path", "ScoringHead"]

@@ -4,18 +4,19 @@ Both blend a chunk x₀ with noise ε as x = signal·x₀ + spread·ε, and pred
 is another blend of the two. So x₀ and ε follow from x and the velocity, and a step to the next
 level is x' = signal'·x₀ + √(spread'² - σ²)·ε + σ·z, with fresh noise z. That is DDIM. With σ = 0
 on a straight path, it is Euler's method.
+Flow-SDE is the same step with its own σ, and the root's first-order form.
 """
 
 import math
 from abc import abstractmethod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from policies.config import Exploration, PolicyConfig
 from policies.denoisers import denoiser
-from policies.heads.base import Head
+from policies.heads.base import Path, ScoringHead, in_pieces
 from policies.network import ContextSpec
 
 TIME_FEATURES = 4
@@ -31,12 +32,7 @@ class Blend(NamedTuple):
     from_noise: Tensor
 
 
-class Path(NamedTuple):
-    points: Tensor  # (batch, steps + 1, size), from the noise to the chunk
-    log_probs: Tensor  # (batch, steps, size)
-
-
-class DenoisingHead(Head):
+class DenoisingHead(ScoringHead):
     """Time runs from 1, pure noise, to 0, a clean chunk."""
 
     def __init__(
@@ -64,41 +60,55 @@ class DenoisingHead(Head):
 
     def velocity(self, context: Tensor, x: Tensor, time: Tensor) -> Tensor:
         """`time` is (batch, 1)."""
-        return self.network(context, x, _time_features(time))
+        return self._velocity(self._condition(context), x, _time_features(time))
 
     def loss(self, context: Tensor, chunk: Tensor, taught: Tensor | float = 1.0) -> Tensor:
-        """The imitation loss, on the entries of whole chunks that are `taught`."""
         time = self.snap(torch.rand(len(chunk), 1, device=chunk.device))
         blend, noise = self.blend(time), self.noise(context)
         predicted = self.velocity(context, blend.signal * chunk + blend.spread * noise, time)
         errors = (predicted - blend.from_chunk * chunk - blend.from_noise * noise).square()
         return (taught * errors).mean()
 
+    @in_pieces
     def forward(self, context: Tensor, noise: Tensor) -> Tensor:
-        x = self._temperature * noise
+        x, condition = self._temperature * noise, self._condition(context)
         for row in self._table(NO_EXPLORATION, noise.device):
-            x, _ = self._transition(context, x, row.expand(x.shape[0], -1))
+            x, _ = self._transition(condition, x, row.expand(x.shape[0], -1))
         return x
 
+    @in_pieces
     def explore(self, context: Tensor, exploration: Exploration) -> Path:
-        """Draw a chunk with Gaussian noise at every step."""
+        """Draw a chunk with Gaussian noise at every step or, for Flow-SDE, at one."""
+        device, condition = context.device, self._condition(context)
+        noisy = torch.ones(len(context), self.steps, dtype=torch.bool, device=device)
+        if exploration.sde:
+            chosen = torch.randint(self.steps, (len(context), 1), device=device)
+            noisy = chosen == torch.arange(self.steps, device=device)
+        table = self._table(exploration, device)
+        rows = torch.where(noisy[..., None], table, self._table(NO_EXPLORATION, device))
         points, log_probs = [self.noise(context)], []
-        for row in self._table(exploration, context.device):
-            mean, std = self._transition(context, points[-1], row.expand(len(context), -1))
+        for step in range(self.steps):
+            mean, std = self._transition(condition, points[-1], rows[:, step])
             points.append(mean + std * torch.randn_like(mean))
-            log_probs.append(_log_density(points[-1], mean, std))
-        return Path(torch.stack(points, 1), torch.stack(log_probs, 1))
+            log_probs.append(_log_density(points[-1], mean, std).where(std > 0, 0))
+        return Path(torch.stack(points, 1), torch.stack(log_probs, 1), noisy)
 
     def log_prob(
         self, context: Tensor, before: Tensor, after: Tensor, step: Tensor, exploration: Exploration
     ) -> Tensor:
-        """Per entry, of denoising step number `step` (batch,) going from `before` to `after`."""
         rows = self._table(exploration, context.device)[step]
-        return _log_density(after, *self._transition(context, before, rows))
+        return _log_density(after, *self._transition(self._condition(context), before, rows))
 
-    def _transition(self, context: Tensor, x: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+    def _condition(self, context: Tensor) -> Any:
+        """The network's work that is the same at every step."""
+        return context
+
+    def _velocity(self, condition: Any, x: Tensor, time_features: Tensor) -> Tensor:
+        return self.network(condition, x, time_features)
+
+    def _transition(self, condition: Any, x: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
         keep, push, std, time_features = rows.split([1, 1, 1, TIME_FEATURES], 1)
-        return keep * x + push * self.network(context, x, time_features), std
+        return keep * x + push * self._velocity(condition, x, time_features), std
 
     def _table(self, exploration: Exploration, device: torch.device) -> Tensor:
         """A row per step: the weights of x and of the velocity in the mean, σ, and the time."""
@@ -113,10 +123,15 @@ class DenoisingHead(Head):
         retained = (now.signal * then.spread / (then.signal * now.spread)).square()
         std = (exploration.eta * then.spread * (1 - retained).sqrt()).clamp_max(exploration.max_std)
         old_noise = (then.spread.square() - std.square()).clamp_min(0).sqrt()
+        if exploration.sde:
+            # At the start the signal is zero, so the next level's stands in for it.
+            signal = torch.cat([then.signal[:1], now.signal[1:]])
+            std = exploration.sde * (now.spread / signal * (times[:-1] - times[1:])).sqrt()
+            old_noise = then.spread - std.square() / (2 * now.spread)
         determinant = now.signal * now.from_noise - now.spread * now.from_chunk
         keep = (then.signal * now.from_noise - old_noise * now.from_chunk) / determinant
         push = (old_noise * now.signal - then.signal * now.spread) / determinant
-        std = std.clamp_min(exploration.min_std)
+        std = std if exploration.sde else std.clamp_min(exploration.min_std)
         return torch.cat([keep, push, std, _time_features(times[:-1])], 1)
 
 

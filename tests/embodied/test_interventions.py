@@ -158,7 +158,9 @@ def test_a_classifier_recognises_unseen_successes_and_travels_with_its_policy(tm
     for step in range(150):
         learner.update(examples, 150, step)
 
-    _, recognises = unpack(pack(Deployed(policy), learner.classifier, Config(data=["x"])), "cpu")
+    _, recognises = unpack(
+        pack(Deployed(policy), learner.classifier, Config(data=["x"])), "cpu", None
+    )
     verdicts = []
     for episode in (episode for episode in episodes[20:] if episode.succeeded):
         seen = {

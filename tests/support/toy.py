@@ -94,3 +94,60 @@ def write_zarr(path, columns, ends):
         root.create_array(f"data/{name}", data=values, chunks=(32, *values.shape[1:]))
     root.create_array("meta/episode_ends", data=np.asarray(ends, np.int64), chunks=(64,))
     return path
+
+
+class Told(gymnasium.Env):
+    """A few steps towards the spot in its camera, or away from it, as the words say."""
+
+    WORDS = ("Go away from the spot.", "Go to it.")
+
+    def __init__(self, words=WORDS, fixed=False):
+        self.words, self.fixed = words, fixed
+        self.observation_space = Dict(
+            {"agent_pos": Box(-9, 9, (2,)), "pixels": Box(0, 255, (32, 48, 3), np.uint8)}
+        )
+        self.action_space = Box(-1, 1, (2,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.side, self.towards = self.np_random.integers(2, size=2) * (not self.fixed)
+        self.position = self.np_random.uniform(-0.1, 0.1, 2).astype(np.float32)
+        return self.observe(), {}
+
+    @property
+    def heading(self):
+        return 1 if self.side == self.towards else -1
+
+    def step(self, action):
+        self.position = self.position + 0.3 * action
+        success = self.heading * self.position[0] > 0.4
+        return self.observe(), float(success), False, False, {"is_success": success}
+
+    def observe(self):
+        pixels = np.zeros((32, 48, 3), np.uint8)
+        pixels[8:24, 24 * self.side :][:, :24] = 255, 80, 0
+        return {"agent_pos": self.position, "pixels": pixels, "task": self.words[self.towards]}
+
+
+gymnasium.register("Told-v0", "toy:Told", max_episode_steps=4)
+
+
+def told(folder, count=24, slip=0.0, **options):
+    """Demonstrations of `Told-v0`, of which a share goes the wrong way."""
+    from embodied.data import store
+    from embodied.data.episode import Episode
+    from embodied.spec.observations import name_observation
+    from sims.envs import describe_spaces
+
+    env, rng, episodes = Told(**options), np.random.default_rng(0), []
+    for seed in range(count):
+        seen = [env.reset(seed=seed)[0]]
+        heading = env.heading * (-1 if rng.random() < slip else 1)
+        actions = np.float32([0.7 * heading, 0] + rng.normal(0, 0.1, (4, 2))).clip(-1, 1)
+        seen += [env.step(action)[0] for action in actions]
+        named = [*map(name_observation, seen)]
+        columns = {name: np.stack([step[name] for step in named]) for name in named[0]}
+        episodes.append(Episode(columns, actions, task=seen[0]["task"]))
+    interface = describe_spaces(env.observation_space, env.action_space)
+    store.write_shard(folder / f"told{store.SUFFIX}", interface, episodes)
+    return folder

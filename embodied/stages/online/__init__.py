@@ -7,7 +7,7 @@ from embodied.stages.distill import visited_contexts
 from embodied.stages.online.dagger import dagger_rounds
 from embodied.stages.online.hil_serl import hil_serl_rounds
 from embodied.stages.online.off_policy import off_policy_rounds
-from embodied.stages.online.ppo import ppo_rounds
+from embodied.stages.online.on_policy import grpo_rounds, ppo_rounds
 from embodied.stages.session import Session
 from policies.policy import Policy
 
@@ -15,6 +15,7 @@ from policies.policy import Policy
 METHODS = {
     "off_policy": off_policy_rounds,
     "ppo": ppo_rounds,
+    "grpo": grpo_rounds,
     "dagger": dagger_rounds,
     "hil_serl": hil_serl_rounds,
 }
@@ -22,9 +23,8 @@ METHODS = {
 
 def online(session: Session, given: Policy) -> Policy:
     config, every = session.config, session.config.online.snapshots
-    distillation = Distillation(given, config.distill)
     if config.distill.joint:
-        session.journal.track("distillation", distillation)
+        distillation = session.journal.track("distillation", Distillation(given, config.distill))
 
     def teach(policy: Policy, _: int) -> dict[str, float]:
         contexts = visited_contexts(policy, session.episodes, config.distill.states)

@@ -10,7 +10,7 @@ from embodied.rollout.drivers import BestOfN
 from embodied.stages.imitate import see_anew
 from embodied.stages.online.rounds import Rounds
 from embodied.stages.session import Session
-from policies.heads import DenoisingHead
+from policies.heads import ScoringHead
 from policies.policy import Policy
 
 
@@ -25,7 +25,7 @@ def off_policy_rounds(session: Session, given: Policy) -> Iterator[Policy]:
     track("critics", critics)
     residual = track("residual", ResidualLearner(policy, config.residual))
     improvement = None
-    if config.improvement and isinstance(policy.head, DenoisingHead):
+    if config.improvement and isinstance(policy.head, ScoringHead):
         improvement = track("improvement", Improvement(policy.head, config.improvement))
 
     def learn(number: int, _: int) -> dict[str, float]:

@@ -7,6 +7,7 @@ from embodied.data.episode import Episode, worth_imitating
 from embodied.rewards.classifier import ClassifierLearner, SuccessClassifier, is_marked
 from embodied.rollout.attended import Attendance, typical_step
 from embodied.rollout.collector import Batch
+from embodied.rollout.curriculum import task_odds
 from embodied.rollout.drivers import Driver
 from embodied.spec import USUAL_RATE_HZ
 from embodied.stages.session import Session
@@ -16,8 +17,9 @@ from policies.policy import Policy
 class Rounds:
     """Has the operator and the classifier watch each round."""
 
-    def __init__(self, session: Session, policy: Policy) -> None:
-        self._session, config = session, session.config.online
+    def __init__(self, session: Session, policy: Policy, group: int = 1) -> None:
+        """So many episodes in a row have the same start."""
+        self._session, self._group, config = session, group, session.config.online
         self._rate = policy.interface.action.rate_hz or USUAL_RATE_HZ
         self._learner = self._attendance = classifier = None
         if config.classifier:
@@ -32,9 +34,12 @@ class Rounds:
 
     def order(self, number: int, driver: Driver, reuse: bool = True) -> Callable[[], list[Episode]]:
         key, count = f"{number:03}", self._session.config.online.episodes
-        arrive = self._session.order(
-            Batch(key, driver, count, reuse=reuse, attendance=self._attendance)
+        batch = Batch(
+            key, driver, count, reuse=reuse, attendance=self._attendance, group=self._group
         )
+        if temperature := self._session.config.online.curriculum:
+            batch = batch._replace(odds=task_odds(self._session.episodes, temperature))
+        arrive = self._session.order(batch)
 
         def wait() -> list[Episode]:
             episodes = arrive()

@@ -8,7 +8,7 @@ import torch
 from embodied.algorithms.improvement import Improvement
 from embodied.algorithms.iql import Critics
 from embodied.algorithms.optimiser import Optimiser
-from embodied.algorithms.ppo import OnPolicyPpo, clipped_loss, denoising_log_ratio
+from embodied.algorithms.ppo import OnPolicyPpo, clipped_loss, joined, log_ratios
 from embodied.algorithms.residual import ResidualLearner, with_residual
 from embodied.config import CriticConfig, ImprovementConfig, PpoConfig, ResidualConfig
 from embodied.data.experience import Transitions
@@ -28,13 +28,12 @@ def test_the_ppo_ratio_is_one_before_the_first_update(head):
         episodes = collector.collect("rollouts", driver, 5)
     decisions = driver.decisions(episodes, [np.arange(10.0)] * 5, CriticConfig(discount=0.9))
     learner = OnPolicyPpo(policy.head, policy.encoder.spec, config, sparse=False)
-    samples, _ = learner.advantages(decisions)
+    samples = joined(decisions, learner.advantages(decisions)[0])
     assert samples.executed.tolist() == [8, 8, 4] * 5  # the time limit cuts the last chunk
 
     def log_ratio():
-        return denoising_log_ratio(
-            policy.head, samples, torch.arange(15).repeat(20), config.exploration
-        )
+        rows, steps = samples.path.noisy.nonzero().T
+        return log_ratios(policy.head, samples, rows, steps, config.exploration).sum(1)
 
     assert log_ratio().abs().max() < 1e-3
     learner.update(decisions, warming_up=False)

@@ -1,0 +1,96 @@
+"""Gets a VLA ready for each stage, and finds how much of a batch fits in memory."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+from embodied.config import Config
+from embodied.data.episode import Episode
+from embodied.data.sights import fit_summary
+from embodied.spec import TrainingError
+from policies.config import TuningConfig
+from policies.heads import ScoringHead
+from policies.vla.policy import VlaPolicy
+from policies.vla.prefixes import Sight, Source
+
+# Weights, gradients, their sum, Adam's two moments, an average, and the gate's two policies.
+COPIES = 8
+LARGEST = 1024
+
+
+def for_stage(
+    policy: VlaPolicy, stage: str, config: Config, tuning: TuningConfig, episodes: list[Episode]
+) -> VlaPolicy:
+    """Off-policy critics keep what they were told of old episodes, so there the backbone rests."""
+    method = config.online.method if stage == "online" else stage
+    if method not in ("imitate", "dagger", "ppo", "grpo"):
+        tuning = tuning.model_copy(update={"part": "head"})
+    policy = policy.tuned(tuning)
+    if stage == "imitate":
+        policy.summary.axes.zero_()
+    elif method in ("offline", "off_policy", "ppo") and not policy.summary.fitted:
+        fit_summary(policy, episodes)
+    return policy
+
+
+def after_a_trial(policy: VlaPolicy, tuning: TuningConfig) -> TuningConfig:
+    """One update on a single sample, whose activations are measured. It changes no weight."""
+    policy = policy.tuned(tuning.model_copy(update={"micro_batch": 1}))
+    head, features = policy.head, policy.interface.features
+    assert isinstance(head, ScoringHead)
+    images = [np.zeros(features[name], np.uint8) for name in policy.cameras]
+    sight = Sight(np.zeros(policy.state_size, np.float32), images, "Go.")
+    source = Source(2, lambda _: sight)
+    learning = [weight for weight in head.parameters() if weight.requires_grad]
+
+    def activations(count: int) -> int:
+        sizes = {}
+
+        def note(tensor: torch.Tensor) -> torch.Tensor:
+            sizes[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+            return tensor
+
+        context = source.pointers(policy.device)[:count]
+        with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+            loss = head.loss(context, head.noise(context))
+        torch.autograd.grad(loss, learning, materialize_grads=True)
+        return sum(sizes.values())
+
+    with torch.random.fork_rng(devices=[policy.device] if policy.device.type == "cuda" else []):
+        each = activations(2) - activations(1)
+    if tuning.micro_batch:
+        return tuning
+    room = _free_bytes(policy.device) - (COPIES - 1) * sum(weight.nbytes for weight in learning)
+    room -= 1e9 * tuning.cache_gb
+    # The backward pass needs as much again, and a real instruction is longer than this one.
+    fitting = int(room / (4 * each))
+    return tuning.model_copy(
+        update={"micro_batch": min(2 ** (max(fitting, 1).bit_length() - 1), LARGEST)}
+    )
+
+
+@contextmanager
+def advice_on_memory(tuning: TuningConfig) -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if not isinstance(
+            error, MemoryError | torch.OutOfMemoryError
+        ) and "allocate memory" not in str(error):
+            raise
+        half = max((tuning.micro_batch or 1) // 2, 1)
+        raise TrainingError(
+            f"Memory ran out. Run the same command with tuning.micro_batch={half}, and it resumes. "
+            "So it does with tuning.checkpointing=true, or a lower tuning.cache_gb."
+        ) from error
+
+
+def _free_bytes(device: torch.device) -> float:
+    if device.type == "cuda":
+        unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return torch.cuda.mem_get_info(device)[0] + unused
+    import psutil
+
+    return psutil.virtual_memory().available

@@ -1,0 +1,1 @@
+"""Vision-language-action models: a pretrained backbone, and a head that attends to it."""
