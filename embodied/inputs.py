@@ -46,7 +46,11 @@ def gather(config: Config, envs: Envs | None) -> Inputs:
 
     if start:
         owner = f"the policy {config.start}"
-        start = adapted(start, config.rename, envs, owner, f"the environment {config.env.id}")
+        sides, data = (
+            (owner, f"the environment {config.env.id}"),
+            datasets and datasets[0].interface,
+        )
+        start = adapted(start, config.rename, envs, *sides, data or None)
         interface = start.interface
     elif envs:
         owner = f"the environment {config.env.id}"
@@ -80,6 +84,12 @@ def gather(config: Config, envs: Envs | None) -> Inputs:
         _check_privileged(envs, episodes)
     stages, notes = _stages(config, episodes, start)
     _check_trial(config, stages, episodes)
+    if (
+        is_vla
+        and config.distill.joint
+        and (config.tuning.part != "head" or "distill" not in stages)
+    ):
+        raise InputError("For a VLA, distill.joint needs tuning.part=head and the stage distill.")
     notes += _ignored_settings(config, start) if start else _imitation_notes(episodes, interface)
     if config.online.classifier and "online" in stages and not interface.of_kind(Kind.IMAGE):
         raise InputError("online.classifier needs a policy that reads a camera.")
@@ -91,18 +101,23 @@ def gather(config: Config, envs: Envs | None) -> Inputs:
 
 
 def adapted(
-    policy: Policy, names: Mapping[str, str], envs: Envs | None, ours: str, theirs: str
+    policy: Policy,
+    names: Mapping[str, str],
+    envs: Envs | None,
+    ours: str,
+    theirs: str,
+    data: Interface | None = None,
 ) -> Policy:
     """With its features renamed, and the environment's bounds if it knows none of its own."""
     features, action = rekeyed(policy.interface.features, names), policy.interface.action
+    any_size = policy.interface.any_image_size
+    if any_size and (source := envs.interface if envs else data):
+        cameras = source.of_kind(Kind.IMAGE)
+        features, any_size = {name: cameras.get(name, s) for name, s in features.items()}, False
     if len(features) < len(policy.interface.features):
         raise InputError(f"rename gives two features of {ours} the same name.")
     if envs:
         offered = envs.interface.features
-        if policy.blueprint.vla and policy.blueprint.vla.any_size:
-            features |= {
-                n: s for n, s in envs.interface.of_kind(Kind.IMAGE).items() if n in features
-            }
         if not features.keys() <= offered.keys():
             raise InputError(
                 f"The observations differ: {ours} has {describe(features)}, but {theirs} has "
@@ -110,7 +125,7 @@ def adapted(
             )
         Interface(features=features, action=action).require(envs.interface, ours, theirs)
         action = action if action.low else envs.interface.action
-    interface = Interface(features=features, action=action)
+    interface = Interface(features=features, action=action, any_image_size=any_size)
     return policy if interface == policy.interface else policy.variant(interface=interface)
 
 

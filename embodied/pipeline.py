@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
+from copy import deepcopy
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -19,7 +20,7 @@ from embodied.report.text import describe_score, headline
 from embodied.robot.source import RobotSource
 from embodied.rollout.collector import Batch, Collector, Source
 from embodied.rollout.drivers import Deployed
-from embodied.seeds import Purpose, seed_torch
+from embodied.seeds import Purpose
 from embodied.spec.observations import PRIVILEGED
 from embodied.stages.distill import distill
 from embodied.stages.imitate import imitate
@@ -74,12 +75,12 @@ def train(config: Config, inputs: Inputs, envs: Envs | None, folder: Path, cores
         with hidden_precision(dtype):
             if isinstance(policy, VlaPolicy):
                 with advice_on_memory(config.tuning):
-                    run.tuning = after_a_trial(policy.to(config.device), config.tuning)
+                    run.tuning = after_a_trial(policy.variant().to(config.device), config.tuning)
                 monitor.say(f"A backward pass takes {run.tuning.micro_batch} samples at most.")
                 stack.enter_context(advice_on_memory(run.tuning))
                 stack.enter_context(CACHE.limited_to(config.tuning.cache_gb))
             for name in ("start", *inputs.stages) if inputs.start else inputs.stages:
-                policy = run.stage(name, policy.to(config.device), name == inputs.stages[-1])
+                policy = run.stage(name, policy, name == inputs.stages[-1])
         save_once(policy, folder / "policy")
 
         summary = Summary(
@@ -142,11 +143,7 @@ class _Run:
 
     def _run_stage(self, name: str, given: Policy, folder: Path, last: bool) -> StageResult:
         config = self._config
-        if isinstance(given, VlaPolicy):
-            seed_torch(config.seed, name, "adapters")
-            given = for_stage(given, name, config, self.tuning, self._episodes)
-        if name in ("offline", "online"):
-            given = self._for_critics(given)
+        given = deepcopy(given).to(config.device)  # the caller's would stay on the device for good
         scripted = [] if self.results else self._scripted  # they count towards the first stage
         journal = Journal(folder / "checkpoint.safetensors", config.seed, name)
         session = Session(
@@ -162,6 +159,10 @@ class _Run:
             env_steps=sum(map(len, scripted)),
             diverged=len(scripted) - len(sound(scripted)),
         )
+        if isinstance(given, VlaPolicy):
+            given = for_stage(session, given, self.tuning)
+        if name in ("offline", "online"):
+            given = self._for_critics(given)
         made = STAGES[name](session, given)
         trial, handed_on = self._try(session, given, made)
         journal.save()

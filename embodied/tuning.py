@@ -6,37 +6,40 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 
-from embodied.config import Config
-from embodied.data.episode import Episode
-from embodied.data.sights import fit_summary
+from embodied.data.sights import fit_summary, sampled_entries
 from embodied.spec import TrainingError
+from embodied.stages.session import Session
 from policies.config import TuningConfig
 from policies.heads import ScoringHead
+from policies.network import is_out_of_memory
 from policies.vla.policy import VlaPolicy
 from policies.vla.prefixes import Sight, Source
+from policies.vla.smolvla import SmolVla
 
-# Weights, gradients, their sum, Adam's two moments, an average, and the gate's two policies.
-COPIES = 8
+# Of the weights that learn, in the offline stage: five heads, Adam's two moments for two of
+# them, the gradients and their sum.
+COPIES = 11
 LARGEST = 1024
 
 
-def for_stage(
-    policy: VlaPolicy, stage: str, config: Config, tuning: TuningConfig, episodes: list[Episode]
-) -> VlaPolicy:
+def for_stage(session: Session, policy: VlaPolicy, tuning: TuningConfig) -> VlaPolicy:
     """Off-policy critics keep what they were told of old episodes, so there the backbone rests."""
-    method = config.online.method if stage == "online" else stage
+    online, journal = session.config.online, session.journal
+    method = online.method if session.name == "online" else session.name
     if method not in ("imitate", "dagger", "ppo", "grpo"):
         tuning = tuning.model_copy(update={"part": "head"})
     policy = policy.tuned(tuning)
-    if stage == "imitate":
-        policy.summary.axes.zero_()
-    elif method in ("offline", "off_policy", "ppo") and not policy.summary.fitted:
-        fit_summary(policy, episodes)
+    if session.name in ("offline", "online") and not policy.summary.fitted:
+        journal.track("summary", torch.nn.ModuleList([policy.summary, policy.encoder]))
+        journal.once("summary", fit_summary, policy, session.episodes)
+    if session.name == "imitate" and not session.config.start and isinstance(policy.vla, SmolVla):
+        policy.vla.whiten(sampled_entries(policy, session.episodes))
+    journal.reseed("start")
     return policy
 
 
 def after_a_trial(policy: VlaPolicy, tuning: TuningConfig) -> TuningConfig:
-    """One update on a single sample, whose activations are measured. It changes no weight."""
+    """Takes gradients for one sample and for two, to measure a sample's activations."""
     policy = policy.tuned(tuning.model_copy(update={"micro_batch": 1}))
     head, features = policy.head, policy.interface.features
     assert isinstance(head, ScoringHead)
@@ -76,9 +79,7 @@ def advice_on_memory(tuning: TuningConfig) -> Iterator[None]:
     try:
         yield
     except (MemoryError, RuntimeError) as error:
-        if not isinstance(
-            error, MemoryError | torch.OutOfMemoryError
-        ) and "allocate memory" not in str(error):
+        if not is_out_of_memory(error):
             raise
         half = max((tuning.micro_batch or 1) // 2, 1)
         raise TrainingError(

@@ -56,6 +56,7 @@ class VlaConfig(Settings):
     size: int = Field(default=512, ge=16, le=2048, strict=True)  # pixels along an image's side
     longest_instruction: Width = 48  # tokens
     expert_width: float = Field(default=0.75, gt=0, le=2, strict=True)  # of the language model's
+    self_attention: bool = True  # every second layer of the expert; the others attend to the prefix
     bins: Width = 256  # of an action token
 
 

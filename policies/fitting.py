@@ -73,8 +73,8 @@ def with_privileged_critics(policy: Policy, observations: Sequence[Observations]
         known.append(
             torch.cat([policy.states(episode, [len(privileged)]), privileged], 1).cpu().numpy()
         )
-    other = policy.variant(privileged=known[0].shape[1] - policy.state_size).cpu()
-    other.encoders[-1].fit(known)
+    other = policy.variant(privileged=known[0].shape[1] - policy.state_size)
+    other.encoders[-1].cpu().fit(known)
     return other.to(policy.device)
 
 

@@ -32,6 +32,11 @@ def is_quick_in_bfloat16(device: torch.device) -> bool:
     return device.type == "cuda" or torch.cpu._is_avx512_bf16_supported()
 
 
+def is_out_of_memory(error: Exception) -> bool:
+    on_cpu = isinstance(error, RuntimeError) and "allocate memory" in str(error)
+    return on_cpu or isinstance(error, MemoryError | torch.OutOfMemoryError)
+
+
 def hidden_autocast(device: torch.device) -> torch.autocast:
     """The same, for convolutions and attention."""
     dtype = _HIDDEN_DTYPE.get()

@@ -25,7 +25,6 @@ from policies.sensors.fusion import Sensors
 class VlaSpec(Settings):
     kind: Literal["smolvla", "pi0", "pi05", "tokens"]
     cameras: tuple[str, ...]  # the model's names for the interface's, in order
-    any_size: bool = False  # its config has the image sizes of the model that it was tuned from
     rank: int = 0  # of its LoRA adapters
 
 
@@ -254,7 +253,8 @@ class Policy(nn.Module):
         for name, shape in wanted.items():
             found = observation[name].shape if name in observation else None
             is_cloud = name in clouds and found and len(found) == 2 and found[1] >= 3
-            if found != shape and name not in lost and not is_cloud:
+            resized = self.interface.any_image_size and found and len(found) == len(shape) == 3
+            if found != shape and name not in lost and not is_cloud and not resized:
                 given = {key: value.shape for key, value in observation.items()}
                 raise InputError(
                     f"The policy takes {describe(wanted)}, "

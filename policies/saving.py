@@ -18,7 +18,7 @@ from embodied.spec.errors import check_version
 from policies.flight import OBSERVATION_SIZE, FlightBlueprint, FlightPolicy
 from policies.folders import DESCRIPTION, checkpoint_in, policy_folder
 from policies.lerobot_checkpoint import convert
-from policies.network import hidden_precision
+from policies.network import hidden_precision, is_out_of_memory
 from policies.policy import Blueprint, Policy
 from policies.vla.policy import VlaPolicy
 from policies.vla.probe import holds, make_probe
@@ -61,7 +61,8 @@ def restore(blueprint: Blueprint, tensors: Mapping[str, Tensor]) -> Policy:
 def packed(tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> bytes:
     """As safetensors. That refuses shared memory, and cameras may share a backbone."""
     copies = {
-        n: values.clone(memory_format=torch.contiguous_format) for n, values in tensors.items()
+        name: values.to("cpu", copy=True, memory_format=torch.contiguous_format).contiguous()
+        for name, values in tensors.items()
     }
     return save(copies, metadata)
 
@@ -91,6 +92,8 @@ def load_any(path: str | PathLike[str]) -> Policy | FlightPolicy:
                 policy = restore(Blueprint.model_validate(description), tensors)
         unchanged = _reproduces(policy, probe)
     except (OSError, ValueError, TypeError, LookupError, RuntimeError, SafetensorError) as error:
+        if is_out_of_memory(error):
+            raise InputError(f"The policy {path} does not fit in memory.") from error
         raise InputError(f"The policy {path} is damaged: {error}") from error
     if not unchanged:
         raise InputError(f"The policy {path} no longer gives the output that was saved with it.")

@@ -16,4 +16,4 @@ def for_robot(interface: Interface, robot: RobotMap, owner: str) -> Interface:
         Interface(features={}, action=theirs), owner, "the robot"
     )
     bounds = {"low": ours.low, "high": ours.high}
-    return Interface(features=interface.features, action=theirs.model_copy(update=bounds))
+    return interface.model_copy(update={"action": theirs.model_copy(update=bounds)})

@@ -76,18 +76,26 @@ class ClippedUpdate(Learner):
         self.optimiser = Optimiser.of_head(head, config.rate)
 
     def improve(self, episodes: Sequence[Decisions], advantage: Tensor) -> dict[str, float]:
-        """`advantage` has an entry per decision. `first_clipped` is the share that the first
-        batch clips, which is zero unless rollouts and updates disagree."""
+        """`advantage` has an entry per decision.
+
+        `first_clipped` is the share that the first batch clips. `rollout_gap` is how far rescoring
+        moved a chunk's log-probability; it should be no more than rounding.
+        """
         config = self._config
         if config.length_normalised:
             weights = torch.cat([torch.full_like(e.reward, 1 / len(e.reward)) for e in episodes])
             advantage = advantage * weights / weights.mean()
         samples = joined(episodes, advantage)
         units = samples.path.noisy.nonzero()  # a row and a step each
-        if config.rescore:
-            batches = units[torch.randperm(len(units))].split(config.batch)
-            self._rescore(samples, batches)
         metrics = {}
+        if config.rescore:
+            batches, drawn = (
+                units[torch.randperm(len(units))].split(config.batch),
+                samples.path.log_probs.clone(),
+            )
+            self._rescore(samples, batches)
+            gaps = (samples.path.log_probs - drawn)[..., : self.head.executed].sum(2)
+            metrics["rollout_gap"] = gaps[samples.path.noisy].abs().mean().item()
         for _ in range(config.epochs):
             if not config.rescore:
                 batches = units[torch.randperm(len(units))].split(config.batch)

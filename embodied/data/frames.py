@@ -4,8 +4,10 @@ import hashlib
 import math
 import os
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +29,10 @@ class Frames(ABC):
     def blocks(self) -> Iterator[np.ndarray]:
         """All of them in order, a few at a time."""
 
+    def at(self, step: int) -> np.ndarray:
+        """Past the end, the last."""
+        return deque(islice(chain.from_iterable(self.blocks()), step + 1), 1).pop()
+
 
 @dataclass(frozen=True)
 class EncodedFrames(Frames):
@@ -37,6 +43,10 @@ class EncodedFrames(Frames):
     decode: Callable[[], Iterator[np.ndarray]]
     identity: str
     place: str
+    seek: Callable[[int], np.ndarray] | None = None  # if they can be read in any order after all
+
+    def at(self, step: int) -> np.ndarray:
+        return self.seek(min(step, self.count - 1)) if self.seek else super().at(step)
 
     def blocks(self) -> Iterator[np.ndarray]:
         found, what = 0, self.place
@@ -68,6 +78,12 @@ class RawFrames(Frames):
             block = np.empty((min(step, self.shape[0] - first), *self.shape[1:]), self.dtype)
             self.read_into(block, first)
             yield block
+
+    def at(self, step: int) -> np.ndarray:
+        self.read_into(
+            out := np.empty((1, *self.shape[1:]), self.dtype), min(step, self.shape[0] - 1)
+        )
+        return out[0]
 
     def read_into(self, out: np.ndarray, first: int) -> None:
         descriptor = os.open(self.path, os.O_RDONLY)

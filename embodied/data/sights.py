@@ -1,9 +1,9 @@
 """Stored episodes as a VLA sees them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import batched, chain, islice
+from itertools import batched
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -11,13 +11,13 @@ import torch
 from torch import Tensor
 
 from embodied.data.episode import Episode
-from embodied.data.frames import Frames, RawFrames, blocks
+from embodied.data.frames import Frames
 from embodied.spec import STATE, InputError, Observations
 from policies.policy import Policy
 from policies.vla.policy import SUMMARY, VlaPolicy
 from policies.vla.prefixes import Entry, Sight, Source, entries
 
-FITTING_STEPS = 1024
+FITTING_STEPS = 512
 
 _sources: WeakKeyDictionary[Episode, dict[tuple[str, ...], Source]] = WeakKeyDictionary()
 
@@ -53,12 +53,16 @@ def summaries(policy: VlaPolicy, episode: Episode) -> Tensor:
 
 def fit_summary(policy: VlaPolicy, episodes: Sequence[Episode]) -> None:
     """And the scale of the state, which only critics and the residual read this way."""
-    places = [(e, step) for e in episodes for step in range(0, len(e), stride_of(policy, e))]
-    some = places[:: -(-len(places) // FITTING_STEPS)]
-    parts = batched(some, policy.vla.tuning.rows_at_once, strict=False)
-    policy.summary.fit(chain.from_iterable(_entries(policy, part) for part in parts))
+    policy.summary.fit(sampled_entries(policy, episodes))
     policy.encoder.cpu().fit([e.observations[STATE].reshape(len(e) + 1, -1) for e in episodes])
     policy.encoder.to(policy.device)
+
+
+def sampled_entries(policy: VlaPolicy, episodes: Sequence[Episode]) -> Iterator[Entry]:
+    places = [(e, step) for e in episodes for step in range(0, len(e), stride_of(policy, e))]
+    some = places[:: -(-len(places) // FITTING_STEPS)]
+    for part in batched(some, policy.vla.tuning.rows_at_once, strict=False):
+        yield from _entries(policy, part)
 
 
 def _entries(policy: VlaPolicy, places: Sequence[tuple[Episode, int]]) -> list[Entry]:
@@ -67,15 +71,5 @@ def _entries(policy: VlaPolicy, places: Sequence[tuple[Episode, int]]) -> list[E
 
 def _sight(seen: Observations, cameras: Sequence[str], task: str, step: int) -> Sight:
     state = np.asarray(seen[STATE][step], np.float32).ravel()
-    return Sight(state, [_frame(seen[name], step) for name in cameras], task)
-
-
-def _frame(frames: np.ndarray | Frames, step: int) -> np.ndarray:
-    """A source that lacks the last observation repeats the one before."""
-    if isinstance(frames, RawFrames):
-        frames.read_into(
-            out := np.empty((1, *frames.shape[1:]), np.uint8), min(step, frames.shape[0] - 1)
-        )
-        return out[0]
-    *_, frame = islice(chain.from_iterable(blocks(frames)), step + 1)
-    return np.asarray(frame)
+    frames = (seen[name] for name in cameras)
+    return Sight(state, [x.at(step) if isinstance(x, Frames) else x[step] for x in frames], task)

@@ -110,10 +110,13 @@ def _frames(path: Path, index: int, name: str, places: dict[str, Any]) -> RawFra
 def _packed(
     blob: RawFrames, name: str, shape: tuple[int, ...], codec: str, bounds: np.ndarray
 ) -> Frames:
-    decode = partial(
-        unpack, blob.path, blob.offset + bounds, codec, shape, np.dtype(dtype_of(name, shape))
-    )
-    return EncodedFrames(name, len(bounds) - 1, decode, blob.identity, blob.place)
+    offsets, dtype = blob.offset + bounds, np.dtype(dtype_of(name, shape))
+
+    def seek(step: int) -> np.ndarray:
+        return next(unpack(blob.path, offsets[step : step + 2], codec, shape, dtype))[0]
+
+    decode = partial(unpack, blob.path, offsets, codec, shape, dtype)
+    return EncodedFrames(name, len(bounds) - 1, decode, blob.identity, blob.place, seek)
 
 
 def recognises(path: Path) -> bool:

@@ -1,10 +1,11 @@
 """What every package agrees on: feature names, the action spec, `info` keys and errors."""
 
+import operator
 from enum import IntEnum
 from typing import Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from embodied.spec.errors import InputError, TrainingError
 from embodied.spec.observations import STATE, Features, Kind, Observations, describe, kind_of
@@ -68,14 +69,16 @@ class Interface(Settings):
 
     features: Features
     action: ActionSpec
+    any_image_size: bool = Field(default=False, exclude_if=operator.not_)
 
     def of_kind(self, *kinds: Kind) -> Features:
         return {n: shape for n, shape in self.features.items() if kind_of(n, shape) in kinds}
 
     def require(self, other: Interface, ours: str, theirs: str) -> None:
         """Raise unless `other` has each of our features, and actions that mean the same."""
-        clouds = self.of_kind(Kind.POINTS).keys() & other.of_kind(Kind.POINTS).keys()  # of any size
-        if any(other.features.get(n) != s for n, s in self.features.items() if n not in clouds):
+        kinds = (Kind.POINTS, Kind.IMAGE) if self.any_image_size else (Kind.POINTS,)
+        any_size = self.of_kind(*kinds).keys() & other.of_kind(*kinds).keys()
+        if any(other.features.get(n) != s for n, s in self.features.items() if n not in any_size):
             raise InputError(
                 f"The observations differ: {ours} has {describe(self.features)}, "
                 f"but {theirs} has {describe(other.features)}."

@@ -14,6 +14,7 @@ from embodied.data.prepared import prepare
 from embodied.stages.session import Session, scoring_head
 from policies.heads import DenoisingHead
 from policies.policy import Policy
+from policies.vla.policy import VlaPolicy
 
 
 def imitate(session: Session, untrained: Policy) -> Policy:
@@ -44,6 +45,8 @@ def imitator(
 ) -> Iterator[Callable[[str, Sequence[Episode]], None]]:
     """Gives a function that trains `policy` further on some episodes, under a key."""
     track, sensors = session.journal.track, policy.sensors
+    if isinstance(policy, VlaPolicy):  # the backbone may change, and the next critics fit it anew
+        policy.summary.axes.zero_()
     if not sensors:
         plain = track("imitation", Imitation(scoring_head(policy), config))
         yield lambda key, episodes: session.train(

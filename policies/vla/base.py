@@ -144,7 +144,7 @@ class Vla(nn.Module, ABC):
         self._suit_processor()
         for name, module in self.named_modules():
             # Attention is left out: it appends to a cache, which running it again would repeat.
-            if tuning.checkpointing and name.endswith((".mlp", "vision_model")):
+            if tuning.checkpointing and name.endswith((".mlp", "vision_model", "vision_tower")):
                 module.forward = partial(_recomputed, module)
             elif isinstance(vars(module).get("forward"), partial):
                 del module.forward

@@ -27,11 +27,13 @@ _STATISTICS = {
 
 def read_checkpoint(folder: Path) -> VlaPolicy:
     with needs_extra("vla", "A VLA"), files.scratch() as small:
+        from lerobot.policies.utils import rename_legacy_vision_model_keys
         from transformers import AutoConfig, AutoProcessor
 
         theirs = open_config(folder)
         pre, post = open_processors(folder, theirs)
         blueprint = _blueprint(theirs, pre, post, folder)
+        theirs.pretrained_path = None
         for part in (theirs, pre, post):
             part.save_pretrained(small)
         if theirs.type == "smolvla":
@@ -50,6 +52,7 @@ def read_checkpoint(folder: Path) -> VlaPolicy:
     if theirs.type != "smolvla":  # its published checkpoints keep some of openpi's names
         weights = vla.policy._fix_pytorch_state_dict_keys(weights, theirs)
         weights = {f"model.{name.removeprefix('model.')}": x for name, x in weights.items()}
+    rename_legacy_vision_model_keys(vla.policy, weights, "")
     files.take_weights(vla.policy, weights, str(folder))
     vla.tune(TuningConfig())
     policy = VlaPolicy(blueprint, vla)
@@ -82,8 +85,11 @@ def write_checkpoint(policy: VlaPolicy, folder: Path, final: Path) -> None:
     files.extract(vla.archive, folder)
     config = json.loads((folder / "config.json").read_bytes())
     config["num_steps" if "num_steps" in config else "num_inference_steps"] = policy.config.steps
-    if policy.config.vla and policy.config.vla.vision_layers:  # only its own config says so
-        config["vlm_model_name"] = str(final.resolve() / files.VLM)
+    # Left to itself, lerobot would round the weights to bfloat16, and small updates with them.
+    if (folder / files.VLM).exists():
+        config |= {"vlm_model_name": str(final.resolve() / files.VLM), "load_vlm_weights": False}
+    else:
+        config["dtype"] = "float32"
     (folder / "config.json").write_text(json.dumps(config, indent=4))
     weights = {name: vla.as_stored(x) for name, x in vla.policy.state_dict(keep_vars=True).items()}
     save_torch_state_dict(weights, folder, max_shard_size="1000GB")
@@ -94,8 +100,9 @@ def _blueprint(theirs: Any, pre: Any, post: Any, folder: Path) -> Blueprint:
     size = _size(step_of(post, "unnormalizer_processor"), ACTION, theirs.output_features, folder)
     renaming = step_of(pre, "rename_observations_processor")
     sources = {new: old for old, new in renaming.rename_map.items()} if renaming else {}
-    # A model that was tuned on renamed cameras has not seen its other ones.
-    cameras = [name for name in theirs.image_features if name in sources] or [
+    # A model that was tuned on fewer cameras than its base has not seen the others.
+    used = sources.keys() | (step_of(pre, "normalizer_processor").stats or {}).keys()
+    cameras = [name for name in theirs.image_features if name in used] or [
         name for name in theirs.image_features if "empty_camera" not in name
     ]
     images = {sources.get(n, n): (*theirs.image_features[n].shape[1:], 3) for n in cameras}
@@ -103,15 +110,17 @@ def _blueprint(theirs: Any, pre: Any, post: Any, folder: Path) -> Blueprint:
     moved = relative._build_mask(size) if relative and relative.enabled else [False] * size
     steps = theirs.num_steps if theirs.type == "smolvla" else theirs.num_inference_steps
     return Blueprint(
-        interface=Interface(features={STATE: (state,)} | images, action=ActionSpec(shape=(size,))),
+        interface=Interface(
+            features={STATE: (state,)} | images,
+            action=ActionSpec(shape=(size,)),
+            any_image_size=bool(sources or theirs.pretrained_path),  # it kept its base's sizes
+        ),
         config=PolicyConfig(
             head="flow", steps=steps, horizon=theirs.chunk_size, execute=theirs.n_action_steps
         ),
         angles=(),
         anchors=tuple(entry if is_relative else None for entry, is_relative in enumerate(moved)),
-        vla=VlaSpec(
-            kind=theirs.type, cameras=tuple(cameras), any_size=bool(sources.keys() & cameras)
-        ),
+        vla=VlaSpec(kind=theirs.type, cameras=tuple(cameras)),
     )
 
 

@@ -42,6 +42,10 @@ def extract(content: bytes, folder: Path) -> None:
 
 @contextmanager
 def scratch(archive: bytes | None = None) -> Iterator[Path]:
+    """A folder in which to build a VLA."""
+    from transformers import dynamic_module_utils
+
+    dynamic_module_utils.TIME_OUT_REMOTE_CODE = 0  # refuse a model's own code, and do not ask
     with TemporaryDirectory() as folder:
         if archive:
             extract(archive, Path(folder))

@@ -56,7 +56,7 @@ def open_config(folder: Path) -> Any:
     for key in _UNSUPPORTED:
         if getattr(config, key, False):
             raise InputError(f"{folder} sets {key}, which is not supported.")
-    config.compile_model, config.rtc_config, config.pretrained_path = False, None, None
+    config.compile_model, config.rtc_config = False, None
     return config
 
 
@@ -71,6 +71,8 @@ def open_processors(folder: Path, config: Any) -> tuple[Any, Any]:
             if step.get("registry_name") not in (*_READING, *_OTHER_STEPS):
                 found = step.get("registry_name") or step.get("class")
                 raise InputError(f"{folder / name} has the step {found}, which is not supported.")
+            if (state := step.get("state_file")) and Path(state).name != state:
+                raise InputError(f"{folder / name} reads {state}, which is outside its folder.")
     here = {"device_processor": {"device": "cpu"}}
     pre, post = make_pre_post_processors(config, folder, preprocessor_overrides=here)
     return pre, post

@@ -46,6 +46,7 @@ def new_vla(
             ):
                 module.float().reset_parameters()
         policy = VlaPolicy(blueprint, vla)
+        policy.encoder.fit(states)
         if isinstance(vla, TokenVla):
             vla.vlm = vlm.model
             mean, spread = moments(np.concatenate(states))
@@ -94,6 +95,7 @@ def _describe_smolvla(
         vlm_model_name=str(folder / files.VLM),
         num_vlm_layers=vla.layers,
         expert_width_multiplier=vla.expert_width,
+        self_attn_every_n_layers=2 if vla.self_attention else -1,
     )
     chunks = np.concatenate([windows(action, config.horizon, 0) for action in actions])
     for entry in (entry for entry in anchors if entry is not None):

@@ -4,6 +4,7 @@ It projects a prefix once per chunk, shares keys between grouped heads without c
 stops in the VLM's last layer once it has that layer's keys and values.
 """
 
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import torch
@@ -13,7 +14,9 @@ from torch.nn import functional as F
 from policies.network import hidden_autocast
 from policies.vla.base import Prefix
 from policies.vla.flow import MASK, TOKENS, FlowVla
+from policies.vla.prefixes import Entry
 
+FLOOR = 0.01  # of the mean power, below which whitening would magnify rounding
 WAVELENGTH = 10_000  # of its rotary positions, whatever the VLM's own
 
 
@@ -63,12 +66,9 @@ class SmolVla(FlowVla):
         return Prefix.of(memory, mask, states)
 
     def attended(self, prefix: Prefix) -> Attended:
-        both, layers = self._both, []
-        every, experts = both.self_attn_every_n_layers, both.lm_expert.layers
-        stride = both.num_vlm_layers // len(experts)
+        layers = []
         with hidden_autocast(prefix.mask.device):
-            for index, layer in zip(range(0, both.num_vlm_layers, stride), experts, strict=True):
-                own = "cross" not in both.attention_mode or (every > 0 and index % every == 0)
+            for index, layer, own in self._expert_layers():
                 memory = prefix.memory[:, :, index]
                 if not torch.is_autocast_enabled(memory.device.type):
                     memory = memory.float()
@@ -97,6 +97,35 @@ class SmolVla(FlowVla):
                 x = self._finish(layer, x, normed, turn, keys, values, allowed)
         velocity: Tensor = self.policy.model.action_out_proj(self._both.lm_expert.norm(x))
         return velocity
+
+    @torch.no_grad()
+    def whiten(self, entries: Iterable[Entry]) -> None:
+        """Start an untrained expert on whitened values.
+
+        What moves in an image changes a frozen VLM's values by a few thousandths, so an expert
+        with random projections is blind for a long time.
+        """
+        values = (entry.memory[:, :, 1].flatten(2).float().transpose(0, 1) for entry in entries)
+        total, tokens = torch.zeros(()), 0
+        for part in values:
+            total, tokens = total + part.mT @ part, tokens + part.shape[1]
+        powers, axes = torch.linalg.eigh(total / tokens)
+        gains = (powers + FLOOR * powers.mean(1, keepdim=True)).rsqrt()
+        for index, layer, own in self._expert_layers():
+            if not own:
+                layer.self_attn.v_proj.weight[:] = axes[index] * gains[index] @ axes[index].T
+
+    def _expert_layers(self) -> Iterator[tuple[int, Any, bool]]:
+        """Each with the VLM's layer that it reads, and whether it attends to the chunk too."""
+        both = self._both
+        every, experts = both.self_attn_every_n_layers, both.lm_expert.layers
+        indices = range(0, both.num_vlm_layers, both.num_vlm_layers // len(experts))
+        for index, layer in zip(indices, experts, strict=True):
+            yield (
+                index,
+                layer,
+                "cross" not in both.attention_mode or (every > 0 and index % every == 0),
+            )
 
     def _finish(
         self,

@@ -69,7 +69,8 @@ def test_a_server_and_a_station_pass_the_instruction_on(run, monkeypatch):
     seen = name_observation(env.reset(seed=0)[0])
     with Lab(run.parent) as lab:
         client = WebsocketClientPolicy(lab.embodied("serve", run, "--port", 0).expect("ws://.*")[0])
-        for env.towards, words in enumerate(env.WORDS):
+        for towards, words in enumerate(toy.Told.WORDS):
+            env.towards = towards
             served = client.infer(seen | {"prompt": words})["actions"]
             beside = unpack(weights, "cpu", words)[0].plan([seen])
             assert np.sign([served[0, 0], beside[0, 0]]).tolist() == [env.heading] * 2
@@ -102,6 +103,7 @@ def test_on_policy_rl_begins_at_a_ratio_of_one_and_learns(tmp_path, head, method
     )
     before, after = summary.stages
     assert {share for _, share in after.curves["first_clipped"]} == {0}
+    assert max(gap for _, gap in after.curves["rollout_gap"]) < 0.05
     assert after.success_rate > before.success_rate + 0.2
 
 
@@ -117,7 +119,7 @@ def test_running_out_of_memory_names_the_setting_and_the_run_resumes(run, tmp_pa
     given = {"start": run / "stages/imitate/policy", "data": run.parent / "data"}
     settings = ["stages=[imitate]", "imitate.updates=3", "tuning.part=lora", "precision=bfloat16"]
     settings.append("evaluation={episodes: 2, trial: 2, videos: 0}")
-    with pytest.raises(TrainingError, match="tuning.micro_batch=8"):
+    with pytest.raises(TrainingError, match=r"tuning.micro_batch=8"):
         train(tmp_path, *settings, "tuning.micro_batch=16", **given)
     train(tmp_path, *settings, "tuning.micro_batch=8", **given)
     assert policies.load(tmp_path).blueprint.vla.rank == 32

@@ -224,6 +224,26 @@ def test_a_faulty_checkpoint_is_refused(checkpoints, tmp_path, file, edit, messa
         policies.load(tmp_path / "copy")
 
 
+def test_an_older_fine_tune_with_renamed_cameras_opens(checkpoints, loaded, tmp_path):
+    folder = shutil.copytree(checkpoints["pi0"], tmp_path / "copy")
+    weights = load_file(folder / "model.safetensors")
+    old = {
+        n.replace("vision_tower.", "vision_tower.vision_model."): x.clone()
+        for n, x in weights.items()
+    }
+    save_file({n.removeprefix("model."): x for n, x in old.items()}, folder / "model.safetensors")
+    steps = json.loads((path := folder / "policy_preprocessor.json").read_text())
+    names = ["observation.images.left", "observation.images.right"]
+    steps["steps"][0]["config"]["rename_map"] = dict(zip(names, vlas.CAMERAS, strict=True))
+    path.write_text(json.dumps(steps))
+
+    policy, noise = policies.load(folder), torch.randn(3, 160)
+    window = WINDOW | {new: WINDOW[old] for new, old in zip(names, vlas.CAMERAS, strict=True)}
+    assert (policy.plan(window, noise) == loaded["pi0"].plan(WINDOW, noise)).all()
+    larger = dict.fromkeys(names, np.zeros((48, 64, 3), np.uint8))
+    assert policy.act(larger | {STATE: STATES[0], "task": "Go."}).shape == (3,)
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

@@ -6,8 +6,8 @@ policy:
   steps: 3
   horizon: 3
   execute: 2
-  vla: {layers: 2, vision_layers: 1, size: 64, expert_width: 0.1, bins: 16}
-imitate: {updates: 500, batch: 16, rate: 3e-3}
+  vla: {layers: 2, vision_layers: 1, size: 64, expert_width: 0.1, bins: 16, self_attention: false}
+imitate: {updates: 300, batch: 16, rate: 1e-3}
 critics: {width: 32, batch: 32}
 offline:
   rounds: 1

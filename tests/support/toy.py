@@ -132,7 +132,7 @@ class Told(gymnasium.Env):
 gymnasium.register("Told-v0", "toy:Told", max_episode_steps=4)
 
 
-def told(folder, count=24, slip=0.0, **options):
+def told(folder, count=64, slip=0.0, **options):
     """Demonstrations of `Told-v0`, of which a share goes the wrong way."""
     from embodied.data import store
     from embodied.data.episode import Episode
@@ -143,7 +143,7 @@ def told(folder, count=24, slip=0.0, **options):
     for seed in range(count):
         seen = [env.reset(seed=seed)[0]]
         heading = env.heading * (-1 if rng.random() < slip else 1)
-        actions = np.float32([0.7 * heading, 0] + rng.normal(0, 0.1, (4, 2))).clip(-1, 1)
+        actions = np.float32(rng.normal([0.7 * heading, 0], 0.1, (4, 2))).clip(-1, 1)
         seen += [env.step(action)[0] for action in actions]
         named = [*map(name_observation, seen)]
         columns = {name: np.stack([step[name] for step in named]) for name in named[0]}
