@@ -124,6 +124,16 @@ def networks(device: str) -> str:
     return f"both sequence denoisers in {sum(s['seconds'] for r in runs for s in r):.0f} s"
 
 
+def vla(device: str) -> str:
+    small = ["demonstrations=4", "env.max_steps=24", "env.count=16", "evaluation.interim=0"]
+    small += ["imitate.updates=20", "offline.gate.states=16", "evaluation={episodes: 4, trial: 4}"]
+    flow = train(device, "sort_vla", *BRIEF, *small, "offline.improvement={states: 16, updates: 5}")
+    rounds = "online={rounds: 1, episodes: 4, ppo: {warm_up: 0}}"
+    _, tokens = train(device, "sort_vla_tokens", *small, rounds)
+    assert tokens["curves"]["first_clipped"][0][1] == 0, "the first update was clipped"
+    return f"all stages on SmolVLA in {sum(s['seconds'] for s in flow):.0f} s, and PPO on tokens"
+
+
 def quadrotor(device: str) -> str:
     states = []
     for where in ("cpu", device):
@@ -146,11 +156,12 @@ class Check(NamedTuple):
 
 
 CHECKS = {
-    "training": Check(training, (), 180),
+    "training": Check(training, (), 150),
     "sensors": Check(sensors, (), 70),
     "networks": Check(networks, (), 50),
-    "warp": Check(warp, ("mujoco_warp",), 150),
+    "warp": Check(warp, ("mujoco_warp",), 110),
     "maniskill": Check(maniskill, ("mani_skill",), 70),
+    "vla": Check(vla, ("peft",), 85),
     "quadrotor": Check(quadrotor, ("numba_cuda",), 60),
 }
 

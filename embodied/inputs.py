@@ -265,8 +265,5 @@ def _fingerprint(episodes: list[Episode], start: Policy | None) -> str:
         for values in (*episode.observations.values(), episode.actions, episode.rewards):
             if isinstance(values, np.ndarray):  # frames would have to be decoded
                 digest.update(values.tobytes())
-    for tensor in start.state_dict().values() if start else ():
-        digest.update(tensor.numpy().tobytes())
-    if start and start.reads_words:  # whose state leaves the backbone out
-        digest.update(start.head.network.version())
+    digest.update(start.fingerprint() if start else b"")
     return digest.hexdigest()

@@ -1,5 +1,6 @@
 """A policy: encoders, a head and an optional refiner."""
 
+import hashlib
 import math
 from collections import deque
 from collections.abc import Mapping, Sequence
@@ -101,6 +102,12 @@ class Policy(nn.Module):
         """Every tensor, apart in memory as safetensors needs them: cameras may share a backbone."""
         tensors = self.state_dict().items()
         return {n: values.clone(memory_format=torch.contiguous_format) for n, values in tensors}
+
+    def fingerprint(self) -> bytes:
+        digest = hashlib.sha256()
+        for tensor in self.state_dict().values():
+            digest.update(tensor.cpu().numpy().tobytes())
+        return digest.digest()
 
     def variant(self, **changes: Any) -> Policy:
         """A copy with another blueprint. The parts that are the same keep their weights."""

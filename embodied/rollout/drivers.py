@@ -141,9 +141,11 @@ class Stochastic(_Exploring):
             executed = np.add.reduceat(~episode.by_operator, starts) * policy.interface.action.size
             outcome = float(reward @ kept[: len(reward)])
             context = contexts[np.append(starts, len(episode))]
-            columns = (
+            spans, paid, discount = (
                 torch.tensor(c, dtype=torch.float32, device=policy.device)
                 for c in (executed, *returns)
             )
-            joined.append(Decisions(context, Path(*path), *columns, episode.seed, outcome))
+            joined.append(
+                Decisions(context, Path(*path), spans, paid, discount, episode.seed, outcome)
+            )
         return joined

@@ -36,7 +36,7 @@ def run_episodes(
     def begin(ids: np.ndarray) -> Observations:
         """Their windows stay on the simulator's device. Only the record is copied."""
         episode_in[ids] = numbers = np.arange(len(starts), len(starts) + len(ids))
-        seen = envs.reset(ids, [seeds[number] for number in numbers])
+        seen = envs.reset(ids, [seeds[number] for number in numbers.tolist()])
         tasks[numbers] = envs.told(ids)
         record = {name: on_host(seen[name]) for name in kept}
         for name in states:

@@ -68,7 +68,7 @@ class Vla(nn.Module, ABC):
         super().__init__()
         self.archive, self.tuning = archive, TuningConfig()
         self.backbone_learns = False
-        self._version: bytes | None = None
+        self._digest: bytes | None = None
         self._narrow: set[nn.Parameter] = set()  # frozen, and stored in bfloat16
         self.register_state_dict_post_hook(_drop_frozen)
         self.register_load_state_dict_pre_hook(_add_frozen)
@@ -150,7 +150,7 @@ class Vla(nn.Module, ABC):
                 del module.forward
         self.tuning, self.backbone_learns = tuning, tuning.part != "head"
         if self.backbone_learns:
-            self._version = None
+            self._digest = None
 
     def pretrained(self) -> Iterator[nn.Parameter]:
         """Weights that should move slowly."""
@@ -161,7 +161,7 @@ class Vla(nn.Module, ABC):
         """A digest of all that decides the result of `read`."""
         import xxhash
 
-        if self._version is None or self.backbone_learns:
+        if self._digest is None or self.backbone_learns:
             digest = xxhash.xxh3_128(self.archive)
             for module in self.backbone_modules():
                 for weight in module.parameters():
@@ -170,8 +170,8 @@ class Vla(nn.Module, ABC):
                     )
             if self.backbone_learns:
                 return digest.digest()
-            self._version = digest.digest()
-        return self._version
+            self._digest = digest.digest()
+        return self._digest
 
     def train(self, mode: bool = True) -> Self:
         """Dropout would make a log-probability differ from itself."""

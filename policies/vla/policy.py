@@ -98,6 +98,9 @@ class VlaPolicy(Policy):
     def vla(self) -> Vla:
         return cast(Vla, self.head.network)
 
+    def fingerprint(self) -> bytes:
+        return super().fingerprint() + self.vla.version()
+
     def tuned(self, tuning: TuningConfig) -> VlaPolicy:
         """A copy that acts the same, and in which that part learns."""
         spec, other = self.blueprint.vla, cast(VlaPolicy, self.variant())
@@ -117,7 +120,7 @@ class VlaPolicy(Policy):
     def observe(self, window: Observations) -> tuple[Tensor, Tensor]:
         states = self.states(window, [len(window[STATE]), 1])
         images = [self._tensor(window[name])[:, 0] for name in self.cameras]
-        tasks = np.ravel(window[TASK]).tolist() if TASK in window else [self._task]
+        tasks = np.ravel(window[TASK]).tolist() if TASK in window else [self._task or ""]
         self._present = source = glance(self.vla, Sights(states[:, 0], images, tasks))
         summaries = self.summary(source.entries)[:, None]
         context, anchor = self.encode(torch.cat([states, summaries], 2), window.get(PRIVILEGED))

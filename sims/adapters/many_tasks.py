@@ -46,7 +46,7 @@ class ManyTasks(Envs):
         return steps
 
     def instructions(self, ids: np.ndarray) -> Sequence[str | None]:
-        return [self._tasks[self._running[index]].told(np.array([index]))[0] for index in ids]
+        return [self._tasks[self._running.item(n)].told(np.array([n]))[0] for n in ids.tolist()]
 
     def operator(self, size: int, rng: np.random.Generator) -> Operator:
         return _Operators(
