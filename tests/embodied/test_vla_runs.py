@@ -2,12 +2,13 @@
 
 import json
 import subprocess
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 import torch
 import toy
-from commands import SUPPORT, embodied
+from commands import SUPPORT
 from openpi_client.websocket_client_policy import WebsocketClientPolicy
 from rig.lab import SERVOS_PYTHON, Lab
 
@@ -32,14 +33,14 @@ ALONE = ["stages=[online]", "evaluation={episodes: 64, interim: 64, trial: 8, vi
 def train(out, *overrides, **options):
     """In this process, since importing lerobot takes longer than a run."""
     config = load_config(TINY, {key: str(value) for key, value in options.items()}, overrides)
-    with environments(config.env, 1) as envs:
+    with environments(config.env, 1) as envs, patch("embodied.evaluation.MAX_TIMING_MS", 0):
         return pipeline.train(config, gather(config, envs), envs, out, 1)
 
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("vla")
-    embodied("train", TINY, "--data", toy.told(folder / "data"), "--out", folder / "run")
+    train(folder / "run", data=toy.told(folder / "data"))
     return folder / "run"
 
 
