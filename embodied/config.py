@@ -54,6 +54,12 @@ class EnvConfig(TaskConfig):
                 return given | {"id": first}
         return given
 
+    @model_validator(mode="after")
+    def _id_is_used(self) -> Self:
+        if self.tasks and not any(task.id in (None, self.id) for task in self.tasks):
+            raise ValueError(f"{self.id} is none of env.tasks; to run it alone, set env.tasks=[]")
+        return self
+
 
 class Setting(Settings):
     """What the commands that only run a policy or an environment take as `key=value`."""

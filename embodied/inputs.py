@@ -265,5 +265,6 @@ def _fingerprint(episodes: list[Episode], start: Policy | None) -> str:
         for values in (*episode.observations.values(), episode.actions, episode.rewards):
             if isinstance(values, np.ndarray):  # frames would have to be decoded
                 digest.update(values.tobytes())
-    digest.update(start.fingerprint() if start else b"")
+    for content in start.contents() if start else ():
+        digest.update(content)
     return digest.hexdigest()

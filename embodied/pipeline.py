@@ -75,7 +75,11 @@ def train(config: Config, inputs: Inputs, envs: Envs | None, folder: Path, cores
         with hidden_precision(dtype):
             if isinstance(policy, VlaPolicy):
                 with advice_on_memory(config.tuning):
-                    run.tuning = after_a_trial(deepcopy(policy).to(config.device), config.tuning)
+                    run.tuning = after_a_trial(
+                        deepcopy(policy).to(config.device),
+                        config.tuning,
+                        "offline" in inputs.stages,
+                    )
                 monitor.say(f"A backward pass takes {run.tuning.micro_batch} samples at most.")
                 stack.enter_context(advice_on_memory(run.tuning))
                 stack.enter_context(CACHE.limited_to(config.tuning.cache_gb))
@@ -168,6 +172,8 @@ class _Run:
         journal.save()
         policy = made if handed_on else given
         save_once(policy, folder / "policy")
+        if not handed_on:
+            save_once(made, folder / "rejected")
 
         figures, diverged = {}, session.diverged
         with CACHE.closed():

@@ -16,9 +16,8 @@ from policies.vla.policy import VlaPolicy
 from policies.vla.prefixes import Sight, Source
 from policies.vla.smolvla import SmolVla
 
-# Of the weights that learn, in the offline stage: five heads, Adam's two moments for two of
-# them, the gradients and their sum.
-COPIES = 11
+# Of the weights that learn: heads, Adam's two moments for each optimiser, gradients and their sum.
+COPIES, COPIES_OFFLINE = 7, 11
 LARGEST = 1024
 
 
@@ -38,7 +37,7 @@ def for_stage(session: Session, policy: VlaPolicy, tuning: TuningConfig) -> VlaP
     return policy
 
 
-def after_a_trial(policy: VlaPolicy, tuning: TuningConfig) -> TuningConfig:
+def after_a_trial(policy: VlaPolicy, tuning: TuningConfig, offline: bool = True) -> TuningConfig:
     """Takes gradients for one sample and for two, to measure a sample's activations."""
     policy = policy.tuned(tuning.model_copy(update={"micro_batch": 1}))
     head, features = policy.head, policy.interface.features
@@ -65,7 +64,8 @@ def after_a_trial(policy: VlaPolicy, tuning: TuningConfig) -> TuningConfig:
         each = activations(2) - activations(1)
     if tuning.micro_batch:
         return tuning
-    room = _free_bytes(policy.device) - (COPIES - 1) * sum(weight.nbytes for weight in learning)
+    copies = COPIES_OFFLINE if offline else COPIES
+    room = _free_bytes(policy.device) - (copies - 1) * sum(weight.nbytes for weight in learning)
     room -= 1e9 * tuning.cache_gb
     # The backward pass needs as much again, and a real instruction is longer than this one.
     fitting = int(room / (4 * each))

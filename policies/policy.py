@@ -1,9 +1,8 @@
 """A policy: encoders, a head and an optional refiner."""
 
-import hashlib
 import math
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -103,11 +102,9 @@ class Policy(nn.Module):
         tensors = self.state_dict().items()
         return {n: values.clone(memory_format=torch.contiguous_format) for n, values in tensors}
 
-    def fingerprint(self) -> bytes:
-        digest = hashlib.sha256()
-        for tensor in self.state_dict().values():
-            digest.update(tensor.cpu().numpy().tobytes())
-        return digest.digest()
+    def contents(self) -> Iterator[bytes]:
+        """All that tells it from another policy of the same blueprint."""
+        return (tensor.cpu().numpy().tobytes() for tensor in self.state_dict().values())
 
     def variant(self, **changes: Any) -> Policy:
         """A copy with another blueprint. The parts that are the same keep their weights."""

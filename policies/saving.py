@@ -4,6 +4,7 @@ The tensors include one input and its output, which loading reproduces or refuse
 """
 
 import json
+import shutil
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
@@ -38,6 +39,7 @@ def save_policy(policy: Policy | FlightPolicy, folder: Path) -> None:
     except SafetensorError as error:  # which is how it reports a full disk
         raise OSError(f"Cannot write {folder / WEIGHTS}: {error}") from error
     write_description(policy, folder)
+    shutil.copymode(folder / DESCRIPTION, folder / WEIGHTS)  # safetensors makes it private
 
 
 def _probe(policy: Policy | FlightPolicy) -> dict[str, Tensor]:

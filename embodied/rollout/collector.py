@@ -1,6 +1,7 @@
 """Where stages get episodes from. Each batch has a name, and is run only once."""
 
 from collections.abc import Callable
+from itertools import batched, product
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -75,7 +76,8 @@ class Collector:
         # Every policy is tested on the same starts.
         stream = (self._seed,) if purpose is Purpose.TEST else (self._seed, name)
         seeds = episode_seeds(purpose, count // group * (CANDIDATES if odds else 1), *stream)
-        if odds:
+        last = self._folder and _shard(self._folder, name, (count - 1) // self._span * self._span)
+        if odds and not (reuse and last and last.exists()):
             rng = np.random.default_rng(derive(*stream, "tasks"))
             seeds = favoured(self.envs, seeds, count // group, odds, rng)
         seeds = [seed for seed in seeds for _ in range(group)]
@@ -96,6 +98,7 @@ class Collector:
                 if self.envs.interface.of_kind(*SENSORS):
                     batch = store.read_shard(path).episodes  # which leaves the frames on disk
             episodes += batch
+        _require_same_starts(episodes, group)
         if count > 1 and not sound(episodes):
             raise InputError(
                 f"All {count} simulations diverged, or gave a NaN or an infinity, within "
@@ -112,6 +115,18 @@ class Collector:
         """From the task's scripted operator, whose noise runs on from one batch to the next."""
         operator = self.envs.operator(count, np.random.default_rng(derive(self._seed, "operator")))
         return self.collect("demonstrations", Scripted(operator), count, reuse=False)
+
+
+def _require_same_starts(episodes: list[Episode], group: int) -> None:
+    for first, *others in batched(episodes, group, strict=True):
+        for other, (name, values) in product(others, first.observations.items()):
+            if isinstance(values, np.ndarray) and not np.allclose(
+                values[0], other.observations[name][0], atol=1e-3
+            ):
+                raise InputError(
+                    f"GRPO needs a seed to decide the start, but seed {first.seed} gave two "
+                    f"different values of {name}. Use online.method=ppo."
+                )
 
 
 def _shard(folder: Path, name: str, first: int) -> Path:

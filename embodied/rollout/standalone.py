@@ -63,7 +63,7 @@ def open_bench(
 ) -> Iterator[Bench]:
     """Unless `env_id` names another, the environment is that of the policy's run."""
     run = config_around(policy_path) if policy_path else None
-    same = isinstance(run, Config) and env_id in (None, run.env.id)
+    same = isinstance(run, Config) and (not env_id or (env_id == run.env.id and not run.env.tasks))
     setting = load_setting(
         run.env if isinstance(run, Config) and same else EnvConfig(id=env_id), overrides
     )

@@ -78,7 +78,8 @@ def write_checkpoint(policy: VlaPolicy, folder: Path, final: Path) -> None:
     if policy.refiner or policy.config.temperature != 1:
         raise InputError(
             "lerobot can run neither a residual nor a temperature. The stage distill folds both "
-            "into the expert: export its policy."
+            "into the expert: export stages/distill/policy or, if that failed its trial, "
+            "stages/distill/rejected."
         )
     vla = deepcopy(policy.vla)
     vla.merge_adapters()

@@ -1,7 +1,7 @@
 """A policy whose encoder and head are a VLA's."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from typing import Any, Self, cast
 
@@ -98,8 +98,9 @@ class VlaPolicy(Policy):
     def vla(self) -> Vla:
         return cast(Vla, self.head.network)
 
-    def fingerprint(self) -> bytes:
-        return super().fingerprint() + self.vla.version()
+    def contents(self) -> Iterator[bytes]:
+        yield from super().contents()
+        yield self.vla.version()
 
     def tuned(self, tuning: TuningConfig) -> VlaPolicy:
         """A copy that acts the same, and in which that part learns."""

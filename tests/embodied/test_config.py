@@ -19,7 +19,8 @@ def load(tmp_path, content):
 @pytest.mark.parametrize("name", summaries("preset"))
 def test_each_preset_loads_and_is_listed(name):
     flies = name.startswith("crazyflie")
-    config = load_config(name, {} if flies else {"data": ["somewhere"]}, [])
+    given = {"start": "somewhere"} if name == "pi05_libero" else {"data": ["somewhere"]}
+    config = load_config(name, {} if flies else given, [])
     assert config.airframe if flies else config.env.id
     assert name in embodied("presets").stdout
 

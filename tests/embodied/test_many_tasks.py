@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-import toy  # noqa: F401
+import toy
 
 from embodied.config import EnvConfig
 from embodied.evaluation import Score
@@ -60,6 +60,15 @@ def test_a_group_shares_its_start_and_the_curriculum_favours_the_task_that_fails
     starts = [tuple(episode.observations[STATE][0]) for episode in skewed]
     assert starts[::2] == starts[1::2]
     assert len({*starts}) == 40
+
+
+def test_a_group_is_refused_where_a_seed_does_not_decide_the_start(monkeypatch):
+    reset = toy.Reach.reset
+    monkeypatch.setattr(toy.Reach, "reset", lambda env, seed, options=None: reset(env))
+    with environments(EnvConfig(id="toy:Reach-v0", count=2), 1) as envs:
+        collector = Collector(envs, 0)
+        with pytest.raises(InputError, match="GRPO needs a seed"):
+            collector.order(Batch("some", Straight(), 2, group=2))
 
 
 def test_each_task_has_its_own_operator_and_must_fit_the_others():
