@@ -2,7 +2,8 @@
 
 Both draw a Flow-SDE path at each recorded observation, and then make PPO's updates on those paths.
 lerobot has no RL for it, so its side is `sample_actions`' passes and its training pass, which run
-the backbone each time. The simulator is left out, since it is the same for both.
+the backbone each time. Neither scores the paths again before it learns. The simulator is left out,
+since it is the same for both.
 """
 
 import time
@@ -44,7 +45,9 @@ def main(
         seen = {n: np.concatenate([*blocks(shown[0].observations[n])]) for n in interface.features}
     window = {name: np.resize(x, (decisions, 1, *x.shape[1:])) for name, x in seen.items()}
     window[TASK] = np.full((decisions, 1), shown[0].task, object)
-    ppo = config.online.ppo.model_copy(update={"batch": min(decisions, 32), "max_kl": 1e9})
+    ppo = config.online.ppo.model_copy(
+        update={"batch": min(decisions, 32), "max_kl": 1e9, "rescore": False}
+    )
     advantage = torch.randn(decisions, device=policy.device)
     theirs, first = deepcopy(policy), {}
 

@@ -87,41 +87,31 @@ class ClippedUpdate(Learner):
             advantage = advantage * weights / weights.mean()
         samples = joined(episodes, advantage)
         units = samples.path.noisy.nonzero()  # a row and a step each
-        metrics = {}
-        if config.rescore:
-            batches, drawn = (
-                units[torch.randperm(len(units))].split(config.batch),
-                samples.path.log_probs.clone(),
-            )
-            self._rescore(samples, batches)
-            gaps = (samples.path.log_probs - drawn)[..., : self.head.executed].sum(2)
-            metrics["rollout_gap"] = gaps[samples.path.noisy].abs().mean().item()
+
+        def shuffled() -> tuple[Tensor, ...]:
+            return units[torch.randperm(len(units))].split(config.batch)
+
+        fixed = shuffled() if config.rescore else ()
+        metrics = {"rollout_gap": self._rescore(samples, fixed)} if fixed else {}
         for _ in range(config.epochs):
-            if not config.rescore:
-                batches = units[torch.randperm(len(units))].split(config.batch)
-            seen = [self._step(samples, batch) for batch in batches]
+            seen = [self._step(samples, batch) for batch in fixed or shuffled()]
             metrics.setdefault("first_clipped", self._share_clipped(seen[0]))
-            metrics |= {
-                "kl": divergence(torch.cat(seen)),
-                "clipped": self._share_clipped(torch.cat(seen)),
-            }
+            metrics["clipped"] = self._share_clipped(torch.cat(seen))
+            metrics["kl"] = divergence(torch.cat(seen))
             if metrics["kl"] > config.max_kl:
                 break
         return metrics
 
     @torch.no_grad()
-    def _rescore(self, samples: Samples, batches: Sequence[Tensor]) -> None:
-        """In the very batches that learning will use."""
-        head, exploration, points = self.head, self._config.exploration, samples.path.points
+    def _rescore(self, samples: Samples, batches: Sequence[Tensor]) -> float:
+        """In the very batches that learning will use. Returns the mean change."""
+        gaps = []
         for batch in batches:
-            for rows, steps in (some.T for some in batch.split(head.micro_batch or len(batch))):
-                samples.path.log_probs[rows, steps] = head.log_prob(
-                    samples.context[rows],
-                    points[rows, steps],
-                    points[rows, steps + 1],
-                    steps,
-                    exploration,
-                )
+            for rows, steps in (x.T for x in batch.split(self.head.micro_batch or len(batch))):
+                change = log_ratios(self.head, samples, rows, steps, self._config.exploration)
+                samples.path.log_probs[rows, steps] += change
+                gaps.append(change.sum(1))
+        return torch.cat(gaps).abs().mean().item()
 
     def _step(self, samples: Samples, batch: Tensor) -> Tensor:
         """Returns the log-ratios that it met."""
@@ -132,10 +122,8 @@ class ClippedUpdate(Learner):
             rows, steps = some.T
             entries = log_ratios(head, samples, rows, steps, config.exploration)
             log_ratio = entries[:, : head.executed].unflatten(1, (-1, span)).sum(2)
-            acted = (
-                torch.arange(0, head.executed, span, device=rows.device)
-                < samples.executed[rows, None]
-            )
+            firsts = torch.arange(0, head.executed, span, device=rows.device)
+            acted = firsts < samples.executed[rows, None]
             seen.append(log_ratio.detach()[acted])
             advantage = samples.advantage[rows, None] * acted
             return clipped_loss(log_ratio, advantage, config.clip, config.clip_above)

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from embodied.spec import ACTION, STATE, InputError
+from embodied.spec import STATE, InputError
 from embodied.spec.observations import TASK
 from policies.config import PolicyConfig
 from policies.heads.flow import FlowHead
@@ -101,16 +101,14 @@ class FlowVla(Vla):
         self.padded = config.max_action_dim
 
     def _read(self, sights: Sights) -> Prefix:
+        from lerobot.policies.common.vla_utils import pad_vector
+
         images = (frames.permute(0, 3, 1, 2) / 255 for frames in sights.images)
         batch = dict(zip(self._cameras, images, strict=True))
         with torch.autocast(sights.states.device.type, enabled=False):
             batch = self.processor(batch | {STATE: sights.states, TASK: list(sights.tasks)})
         self.check_lengths(batch[MASK], sights.tasks)
-        batch.pop(ACTION, None)
-        return self._prefix(batch, F.pad(batch[STATE], (0, self._state_padding(batch))))
-
-    def _state_padding(self, batch: dict[str, Tensor]) -> int:
-        return max(int(self.policy.config.max_state_dim) - batch[STATE].shape[1], 0)
+        return self._prefix(batch, pad_vector(batch[STATE], self.policy.config.max_state_dim))
 
     @abstractmethod
     def _prefix(self, batch: dict[str, Tensor], states: Tensor) -> Prefix: ...
@@ -148,11 +146,8 @@ class VlaFlowHead(FlowHead):
         return self.network.attended(recall(self.network, context))
 
     def _velocity(self, condition: Any, x: Tensor, time_features: Tensor) -> Tensor:
-        parts = [
-            part.reshape(len(x), self._horizon, -1)
-            for part in x.tensor_split([self._real], 1)
-            if part.numel()
-        ]
-        velocity = self.network(condition, torch.cat(parts, 2), (time_features[:, 0] + 1) / 2)
+        parts = x.tensor_split([self._real], 1)
+        steps = torch.cat([part.unflatten(1, (self._horizon, -1)) for part in parts], 2)
+        velocity = self.network(condition, steps, (time_features[:, 0] + 1) / 2)
         real, padding = velocity.tensor_split([self._real // self._horizon], 2)
         return torch.cat([real.flatten(1), padding.flatten(1)], 1)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import nn
 
 from embodied.spec import ACTION, STATE, InputError, Interface, Kind
 from embodied.spec.errors import needs_extra
@@ -41,19 +42,13 @@ def new_vla(
             _describe_smolvla(folder, config, interface, anchors, acted_on, actions)
         vla = build(blueprint, files.archived(folder))
         for name, module in vla.named_modules():
-            if ".vlm." not in f".{name}." and isinstance(
-                module, torch.nn.Linear | torch.nn.Embedding
-            ):
-                module.float().reset_parameters()
+            if isinstance(module, nn.Linear | nn.Embedding) and "vlm" not in name.split("."):
+                module.reset_parameters()
         policy = VlaPolicy(blueprint, vla)
         policy.encoder.fit(states)
         if isinstance(vla, TokenVla):
             vla.vlm = vlm.model
-            mean, spread = moments(np.concatenate(states))
-            vla.state_mean[:], vla.state_scale[:] = (
-                torch.tensor(mean),
-                torch.tensor(divisor(spread)),
-            )
+            vla.state_mean[:], vla.state_scale[:] = _statistics(np.concatenate(states)).values()
             policy.codec.fit(acted_on, actions)
         else:
             vla.set_submodule("policy.model.vlm_with_expert.vlm", vlm)

@@ -42,12 +42,14 @@ def loaded(checkpoints):
     return {kind: policies.load(folder) for kind, folder in checkpoints.items()}
 
 
-def new(head):
+def new(head, model=vlas.SMOLVLM):
     features = {STATE: (4,)} | dict.fromkeys(vlas.CAMERAS, (40, 60, 3))
-    vla = VlaConfig(model=vlas.SMOLVLM, layers=2, vision_layers=1, size=64, bins=16)
+    vla = VlaConfig(model=model, layers=2, vision_layers=1, size=64, bins=16)
     config = PolicyConfig(head=head, horizon=3, execute=2, vla=vla)
     interface = Interface(features=features, action=ActionSpec(shape=(2,)))
-    return untrained(config, interface, [{STATE: STATES}], [STATES[1:, 2:]])
+    return untrained(
+        config, interface, [{STATE: STATES}], [STATES[:-1, :2] + 0.01 * STATES[1:, 2:]]
+    )
 
 
 def stored(policy):
@@ -99,6 +101,15 @@ def test_a_tuned_policy_saves_and_goes_back_to_lerobot(loaded, tmp_path, kind, p
     export(tmp_path / "policy", "lerobot", tmp_path / "back")
     ours, theirs = both(policy.student(0, 0), tmp_path / "back")
     assert ours == pytest.approx(theirs, abs=5e-3)
+
+
+def test_a_new_smolvla_with_relative_actions_goes_to_lerobot(tmp_path):
+    policy, noise = new("flow", VlaConfig().model), torch.randn(3, 3, 2)
+    assert policy.blueprint.anchors == (0, 1)
+    save_policy(policy, tmp_path / "policy")
+    export(tmp_path / "policy", "lerobot", tmp_path / "back")
+    theirs = vlas.run_by_lerobot(tmp_path / "back", STATES, IMAGES, TASKS, noise)
+    assert policy.plan(WINDOW, noise.flatten(1)) == pytest.approx(theirs[:, :2], abs=5e-4)
 
 
 def test_micro_batches_and_checkpointing_leave_the_gradient_as_it_is(loaded):
