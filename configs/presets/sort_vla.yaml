@@ -3,14 +3,14 @@ env:
   id: embodied/Sort-v0
   count: 64
   options: {sensors: [rgb]}
-demonstrations: 1500
+demonstrations: 700
 policy:
   head: flow
   steps: 4
   temperature: 0.0
   vla: {layers: 3, vision_layers: 1, size: 64, expert_width: 0.15, self_attention: false}
-tuning: {stride: 4, cache_gb: 9.0}
-imitate: {updates: 14000, batch: 48, rate: 8e-4}
+tuning: {stride: 4, cache_gb: 6.0}
+imitate: {updates: 10000, batch: 48, rate: 8e-4}
 critics: {privileged: true, width: 192}
 collection: {noise: 0.1}
 offline:
