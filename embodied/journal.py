@@ -17,7 +17,7 @@ from torch import Tensor
 from embodied import files
 from embodied.seeds import seed_torch
 from embodied.spec import InputError
-from policies.saving import packed
+from policies.saving import write_tensors
 
 SAVE_EVERY = 10.0  # seconds, at least
 SAVING_SHARE = 0.05  # of the time, at most: a VLA's checkpoint has gigabytes
@@ -97,7 +97,8 @@ class Journal:
             for key, value in learner.state_dict().items()
         }
         self._record["seconds"] = self.seconds
-        files.write_bytes(self._path, packed(tensors, {"journal": json.dumps(self._record)}))
+        with files.new_file(self._path) as draft:
+            write_tensors(draft, tensors, {"journal": json.dumps(self._record)})
         now = time.monotonic()
         self._due = now + max(SAVE_EVERY, (now - began) / SAVING_SHARE)
 

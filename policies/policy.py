@@ -98,9 +98,7 @@ class Policy(nn.Module):
         return policy
 
     def stored(self) -> dict[str, Tensor]:
-        """Every tensor, apart in memory as safetensors needs them: cameras may share a backbone."""
-        tensors = self.state_dict().items()
-        return {n: values.clone(memory_format=torch.contiguous_format) for n, values in tensors}
+        return self.state_dict()
 
     def contents(self) -> Iterator[bytes]:
         """All that tells it from another policy of the same blueprint."""

@@ -3,15 +3,15 @@
 The tensors include one input and its output, which loading reproduces or refuses.
 """
 
+import errno
 import json
-import shutil
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save, save_file
+from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from embodied.spec import InputError
@@ -34,12 +34,8 @@ def save_policy(policy: Policy | FlightPolicy, folder: Path) -> None:
     tensors = policy.stored() if isinstance(policy, Policy) else policy.state_dict()
     tensors |= {f"probe.{name}": value for name, value in _probe(policy).items()}
     folder.mkdir(parents=True, exist_ok=True)
-    try:
-        save_file({n: values.contiguous() for n, values in tensors.items()}, folder / WEIGHTS)
-    except SafetensorError as error:  # which is how it reports a full disk
-        raise OSError(f"Cannot write {folder / WEIGHTS}: {error}") from error
+    write_tensors(folder / WEIGHTS, tensors)
     write_description(policy, folder)
-    shutil.copymode(folder / DESCRIPTION, folder / WEIGHTS)  # safetensors makes it private
 
 
 def _probe(policy: Policy | FlightPolicy) -> dict[str, Tensor]:
@@ -60,13 +56,23 @@ def restore(blueprint: Blueprint, tensors: Mapping[str, Tensor]) -> Policy:
     return (VlaPolicy if blueprint.vla else Policy).restore(blueprint, tensors)
 
 
-def packed(tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> bytes:
-    """As safetensors. That refuses shared memory, and cameras may share a backbone."""
-    copies = {
-        name: values.to("cpu", copy=True, memory_format=torch.contiguous_format).contiguous()
-        for name, values in tensors.items()
-    }
-    return save(copies, metadata)
+def write_tensors(
+    path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None
+) -> None:
+    """As safetensors. That refuses shared memory, so such tensors are copied, and no others."""
+    apart, storages = {}, set()
+    for name, values in tensors.items():
+        storage = values.untyped_storage()
+        shared = storage.data_ptr() in storages or storage.nbytes() != values.nbytes
+        storages.add(storage.data_ptr())
+        apart[name] = (values.clone() if shared else values).detach().contiguous()
+    path.touch()
+    mode = path.stat().st_mode
+    try:
+        save_file(apart, path, metadata)
+    except SafetensorError as error:  # which is how it reports a full disk
+        raise OSError(errno.ENOSPC, f"Cannot write {path}: {error}") from error
+    path.chmod(mode)  # safetensors makes it private
 
 
 def write_description(policy: Policy | FlightPolicy, folder: Path) -> None:

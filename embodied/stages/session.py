@@ -22,7 +22,7 @@ from embodied.monitor import Monitor
 from embodied.rollout.collector import Batch, Source
 from policies.heads import ScoringHead
 from policies.policy import Policy
-from policies.saving import packed, save_policy
+from policies.saving import save_policy, write_tensors
 
 POINTS_PER_CURVE = 40  # of one loop
 
@@ -110,7 +110,8 @@ class Session:
 
     def bequeath(self, name: str, learner: Learner) -> None:
         """Leave a learner's state to later stages."""
-        files.write_bytes(self.folder / f"{name}.safetensors", packed(learner.state_dict()))
+        with files.new_file(self.folder / f"{name}.safetensors") as draft:
+            write_tensors(draft, learner.state_dict())
 
     def inherit(self, stage: str, name: str, learner: Learner) -> bool:
         """Take up what an earlier stage left, if it left anything."""

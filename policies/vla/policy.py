@@ -92,7 +92,7 @@ class VlaPolicy(Policy):
         own = {n: self.vla.as_stored(x) for n, x in self.vla.named_parameters(_VLA[:-1])}
         buffers = dict(self.vla.named_buffers(_VLA[:-1], recurse=False))
         archive = torch.frombuffer(bytearray(self.vla.archive), dtype=torch.uint8)
-        return {n: x.contiguous() for n, x in (rest | own | buffers).items()} | {_ARCHIVE: archive}
+        return rest | own | buffers | {_ARCHIVE: archive}
 
     @property
     def vla(self) -> Vla:
