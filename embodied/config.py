@@ -142,6 +142,7 @@ class GateConfig(Settings):
     caution: Weight = 0.3  # the margin grows by this where the candidate strays twice as far
     doubt: Weight = 1.0  # standard errors held against the candidate
     distrust: Weight = 0.0075  # share of a rollout written off per decision, at usual disagreement
+    failures: CountOrZero = 0  # failed episodes that the data must hold before any is accepted
     members: Annotated[int, Field(ge=2, le=32, strict=True)] = 3
     states: Size = 1024  # at which straying is measured; fitted Q uses eight times as many
     rollouts: Size = 128  # imagined episodes per member
@@ -305,7 +306,7 @@ VLA_DEFAULTS: dict[str, Any] = {
         "improvement": _STATES | {"rate": 2e-5, "group": 4},
         "residual": {"states": 2048},
         "reimitation": {"updates": 500, "batch": 64, "rate": 2e-5},
-        "gate": {"states": 256, "rollouts": 32},
+        "gate": {"states": 256, "rollouts": 32, "failures": 50},
     },
     "online": {
         "episodes": 64,

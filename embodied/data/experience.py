@@ -76,7 +76,7 @@ class Experience:
     ) -> None:
         self.discount, self._takeover_cost = discount, takeover_cost
         self.sparse, self._objective = objective.sparse, objective
-        self.longest_episode = self.episode_count = 0
+        self.longest_episode = self.episode_count = self.failure_count = 0
         self._policy = policy
         self._spans = (policy.config.execute, policy.config.execute * lookahead)
         self._columns, self._corrected = Columns(policy.device), False
@@ -155,4 +155,5 @@ class Experience:
             later=torch.from_numpy(later) + offset,
         )
         self.episode_count += 1
+        self.failure_count += not episode.rewarded
         self.longest_episode = max(self.longest_episode, len(episode))

@@ -98,4 +98,6 @@ def judge(
     fqe = Estimate.of(*fitted_q((incumbent, candidate), experience, config))
     margin = margin_for(strays[0], strays[1], experience.episode_count, config)
     verdict = decide(am_q, cautious, fqe, margin, config.doubt)
+    if verdict is Verdict.ACCEPT and experience.failure_count < config.failures:
+        verdict = Verdict.UNSURE  # from successes alone, every estimator learns only to hurry
     return Judgement(verdict=verdict, am_q=am_q, cautious_return=cautious, fqe=fqe, margin=margin)
