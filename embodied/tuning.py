@@ -14,7 +14,6 @@ from policies.heads import ScoringHead
 from policies.network import is_out_of_memory
 from policies.vla.policy import VlaPolicy
 from policies.vla.prefixes import Sight, Source
-from policies.vla.smolvla import SmolVla
 
 # Of the weights that learn: heads, Adam's two moments for each optimiser, gradients and their sum.
 COPIES, COPIES_OFFLINE = 7, 11
@@ -31,7 +30,7 @@ def for_stage(session: Session, policy: VlaPolicy, tuning: TuningConfig) -> VlaP
     if session.name in ("offline", "online") and not policy.summary.fitted:
         journal.track("summary", torch.nn.ModuleList([policy.summary, policy.encoder]))
         journal.once("summary", fit_summary, policy, session.episodes)
-    if session.name == "imitate" and not session.config.start and isinstance(policy.vla, SmolVla):
+    if session.name == "imitate" and not session.config.start:
         policy.vla.whiten(sampled_entries(policy, session.episodes))
     journal.reseed("start")
     return policy

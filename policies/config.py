@@ -57,6 +57,7 @@ class VlaConfig(Settings):
     longest_instruction: Width = 48  # tokens
     expert_width: float = Field(default=0.75, gt=0, le=2, strict=True)  # of the language model's
     self_attention: bool = True  # every second layer of the expert; the others attend to the prefix
+    own_decoder: bool = False  # action tokens pass through a small one, not the language model
     bins: Width = 256  # of an action token
 
 

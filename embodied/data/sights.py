@@ -14,8 +14,9 @@ from embodied.data.episode import Episode
 from embodied.data.frames import Frames
 from embodied.spec import STATE, InputError, Observations
 from policies.policy import Policy
+from policies.vla.base import Entry
 from policies.vla.policy import SUMMARY, VlaPolicy
-from policies.vla.prefixes import Entry, Sight, Source, entries
+from policies.vla.prefixes import Sight, Source, entries
 
 FITTING_STEPS = 512
 

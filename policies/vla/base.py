@@ -1,7 +1,7 @@
 """What every VLA shares: one pass over images and words, and which weights learn."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from functools import partial
@@ -15,6 +15,7 @@ from embodied.spec import InputError
 from policies.config import TuningConfig
 from policies.network import hidden_autocast, is_quick_in_bfloat16
 
+FLOOR = 0.01  # of the mean power, below which whitening would magnify rounding
 ADAPTED = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]
 
 
@@ -57,6 +58,24 @@ class Prefix(NamedTuple):
         )
 
 
+class Entry(NamedTuple):
+    """One row of a prefix, without its padding."""
+
+    memory: Tensor
+    state: Tensor
+
+
+def whitening(entries: Iterable[Entry]) -> Tensor:
+    """Per layer, the symmetric matrix that gives a token's values unit power in all directions."""
+    total, tokens = torch.zeros(()), 0
+    for entry in entries:
+        values = entry.memory[:, :, 1].flatten(2).float().transpose(0, 1)
+        total, tokens = total + values.mT @ values, tokens + len(entry.memory)
+    powers, axes = torch.linalg.eigh(total / tokens)
+    gains = (powers + FLOOR * powers.mean(1, keepdim=True)).rsqrt()
+    return axes * gains[:, None] @ axes.mT
+
+
 class Vla(nn.Module, ABC):
     """Copies share its frozen weights, and `state_dict` leaves them out."""
 
@@ -87,6 +106,13 @@ class Vla(nn.Module, ABC):
 
     @abstractmethod
     def _read(self, sights: Sights) -> Prefix: ...
+
+    def whiten(self, entries: Iterable[Entry]) -> None:
+        """Start an untrained head on whitened values, if it has a place for that.
+
+        What moves in an image changes a frozen VLM's values by a few thousandths, so a head with
+        random projections is blind for a long time.
+        """
 
     def read(self, sights: Sights) -> Prefix:
         for task in sights.tasks:

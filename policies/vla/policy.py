@@ -15,10 +15,10 @@ from embodied.spec.observations import PRIVILEGED, TASK, name_observation
 from policies.config import TuningConfig
 from policies.policy import Blueprint, Policy
 from policies.vla import files
-from policies.vla.base import Sights, Vla
+from policies.vla.base import Entry, Sights, Vla
 from policies.vla.flow import FlowVla, VlaFlowHead
 from policies.vla.pi import Pi
-from policies.vla.prefixes import Entry, Source, glance
+from policies.vla.prefixes import Source, glance
 from policies.vla.smolvla import SmolVla
 from policies.vla.tokens import TokenHead, TokenVla
 

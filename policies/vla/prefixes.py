@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from policies.vla.base import Prefix, Sights, Vla
+from policies.vla.base import Entry, Prefix, Sights, Vla
 
 POINTER = 2  # entries of a context
 _EXACT = 2**24  # float32 holds the integers below it
@@ -34,13 +34,6 @@ class Sight(NamedTuple):
         for values in (self.state, *self.images):
             digest.update(np.ascontiguousarray(values))
         return digest.digest()
-
-
-class Entry(NamedTuple):
-    """One row of a prefix, without its padding."""
-
-    memory: Tensor
-    state: Tensor
 
 
 class Cache:

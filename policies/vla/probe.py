@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from policies.network import hidden_precision
-from policies.vla.base import Sights
+from policies.vla.base import Entry, Sights
 from policies.vla.flow import VlaFlowHead
 from policies.vla.policy import VlaPolicy
-from policies.vla.prefixes import Entry, Source, read_entries
+from policies.vla.prefixes import Source, read_entries
 from policies.vla.tokens import TokenHead
 
 TOLERANCE = 0.1  # of an output's norm

@@ -12,11 +12,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from policies.network import hidden_autocast
-from policies.vla.base import Prefix
+from policies.vla.base import Entry, Prefix, whitening
 from policies.vla.flow import MASK, TOKENS, FlowVla
-from policies.vla.prefixes import Entry
 
-FLOOR = 0.01  # of the mean power, below which whitening would magnify rounding
 WAVELENGTH = 10_000  # of its rotary positions, whatever the VLM's own
 
 
@@ -100,20 +98,10 @@ class SmolVla(FlowVla):
 
     @torch.no_grad()
     def whiten(self, entries: Iterable[Entry]) -> None:
-        """Start an untrained expert on whitened values.
-
-        What moves in an image changes a frozen VLM's values by a few thousandths, so an expert
-        with random projections is blind for a long time.
-        """
-        values = (entry.memory[:, :, 1].flatten(2).float().transpose(0, 1) for entry in entries)
-        total, tokens = torch.zeros(()), 0
-        for part in values:
-            total, tokens = total + part.mT @ part, tokens + part.shape[1]
-        powers, axes = torch.linalg.eigh(total / tokens)
-        gains = (powers + FLOOR * powers.mean(1, keepdim=True)).rsqrt()
+        matrices = whitening(entries)
         for index, layer, own in self._expert_layers():
             if not own:
-                layer.self_attn.v_proj.weight[:] = axes[index] * gains[index] @ axes[index].T
+                layer.self_attn.v_proj.weight[:] = matrices[index]
 
     def _expert_layers(self) -> Iterator[tuple[int, Any, bool]]:
         """Each with the VLM's layer that it reads, and whether it attends to the chunk too."""

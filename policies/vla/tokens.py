@@ -2,9 +2,12 @@
 
 They are decoded one by one (OpenVLA), or all at once from empty slots that see each other
 (OpenVLA-OFT). The robot's state is added to each slot, so a prefix is only words and images.
+The slots pass through the language model, or through a small decoder that attends to its keys.
 """
 
 import math
+from collections.abc import Iterable
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +19,7 @@ from policies.config import Exploration, PolicyConfig
 from policies.heads.base import Path as Chain
 from policies.heads.base import ScoringHead, in_pieces
 from policies.network import ContextSpec, hidden_autocast
-from policies.vla.base import Prefix, Sights, Vla
+from policies.vla.base import Entry, Prefix, Sights, Vla, whitening
 from policies.vla.files import VLM
 from policies.vla.prefixes import recall
 
@@ -28,6 +31,7 @@ BLUR = 0.75  # bins over which a demonstrated action is spread
 class TokenVla(Vla):
     state_mean: Tensor
     state_scale: Tensor
+    whitening: Tensor
 
     def __init__(
         self, archive: bytes, folder: Path, config: PolicyConfig, state_size: int, action_size: int
@@ -43,6 +47,15 @@ class TokenVla(Vla):
         self.longest_instruction, self._side = config.vla.longest_instruction, config.vla.size
         text, width = shape.text_config, shape.text_config.hidden_size
         self.value_size = text.num_key_value_heads * text.head_dim
+        self.decoder: Any = None
+        if config.vla.own_decoder:
+            small, share = copy(text), config.vla.expert_width
+            small.hidden_size = width = text.num_attention_heads * round(share * text.head_dim)
+            small.intermediate_size = 3 * width
+            self.decoder = AutoModel.from_config(small, trust_remote_code=False)
+            del self.decoder.embed_tokens
+            same = torch.eye(self.value_size).repeat(text.num_hidden_layers, 1, 1)
+            self.register_buffer("whitening", same)
         self.slots = nn.Embedding(config.horizon * action_size, width)
         self.state_in, self.action_in = nn.Linear(state_size, width), nn.Linear(2 * WAVES, width)
         self.action_out = nn.Linear(width, config.vla.bins)
@@ -54,7 +67,8 @@ class TokenVla(Vla):
         return self.vlm.text_model
 
     def head_modules(self) -> list[nn.Module]:
-        return [self.slots, self.state_in, self.action_in, self.action_out]
+        own = [self.decoder] if self.decoder else []
+        return [self.slots, self.state_in, self.action_in, self.action_out, *own]
 
     def backbone_modules(self) -> list[nn.Module]:
         return [self.vlm]
@@ -88,10 +102,18 @@ class TokenVla(Vla):
         ).past_key_values
         return Prefix.of_cache(cache, mask.bool(), sights.states)
 
+    def whiten(self, entries: Iterable[Entry]) -> None:
+        if self.decoder:
+            self.whitening[:] = whitening(entries)
+
     def begin(self, prefix: Prefix) -> tuple[Tensor, Any]:
         """What each slot holds before any action, and the cache to decode with."""
         states = (prefix.states - self.state_mean) / self.state_scale
         lowered = self._lowered(states.device)
+        if self.decoder:
+            keys, values = prefix.memory.float().unbind(3)
+            white = torch.einsum("btlv,lvw->btlw", values.flatten(3), self.whitening)
+            prefix = prefix._replace(memory=torch.stack([keys, white.reshape(keys.shape)], 3))
         cache = prefix.cache(torch.bfloat16 if lowered else torch.float32)
         return self.slots.weight + self.state_in(states)[:, None], cache
 
@@ -109,7 +131,7 @@ class TokenVla(Vla):
         to_prefix = prefix_mask[:, None].expand(-1, count, -1)
         allowed = torch.cat([to_prefix, between.expand(len(x), -1, -1)], 2)[:, None]
         with torch.autocast(x.device.type, torch.bfloat16, enabled=self._lowered(x.device)):
-            hidden = self.language_model(
+            hidden = (self.decoder or self.language_model)(
                 inputs_embeds=x,
                 attention_mask=allowed,
                 position_ids=prefix_mask.sum(1, keepdim=True) + own,
@@ -121,7 +143,7 @@ class TokenVla(Vla):
     def _lowered(self, device: torch.device) -> bool:
         with hidden_autocast(device):
             asked = torch.is_autocast_enabled(device.type)
-        return asked or self.language_model.norm.weight.dtype == torch.bfloat16
+        return asked or (self.decoder or self.language_model).norm.weight.dtype == torch.bfloat16
 
 
 class TokenHead(ScoringHead):

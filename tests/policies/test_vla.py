@@ -19,6 +19,7 @@ from policies.config import Exploration, PolicyConfig, TuningConfig, VlaConfig
 from policies.fitting import untrained
 from policies.network import hidden_precision
 from policies.saving import save_policy
+from policies.vla.base import Entry, whitening
 from policies.vla.prefixes import CACHE, Sight, Source, recall
 
 RNG = np.random.default_rng(0)
@@ -42,9 +43,9 @@ def loaded(checkpoints):
     return {kind: policies.load(folder) for kind, folder in checkpoints.items()}
 
 
-def new(head, model=vlas.SMOLVLM):
+def new(head, model=vlas.SMOLVLM, **settings):
     features = {STATE: (4,)} | dict.fromkeys(vlas.CAMERAS, (40, 60, 3))
-    vla = VlaConfig(model=model, layers=2, vision_layers=1, size=64, bins=16)
+    vla = VlaConfig(model=model, layers=2, vision_layers=1, size=64, bins=16, **settings)
     config = PolicyConfig(head=head, horizon=3, execute=2, vla=vla)
     interface = Interface(features=features, action=ActionSpec(shape=(2,)))
     return untrained(
@@ -160,10 +161,12 @@ def test_a_frozen_backbone_reads_each_observation_once(loaded):
     assert weight not in policy.head.state_dict()
 
 
-@pytest.mark.parametrize("head", ["tokens", "parallel_tokens"])
-def test_tokens_are_drawn_as_they_are_scored(tmp_path, head):
+@pytest.mark.parametrize(
+    ("head", "own"), [("tokens", False), ("tokens", True), ("parallel_tokens", False)]
+)
+def test_tokens_are_drawn_as_they_are_scored(tmp_path, head, own):
     policy, exploration = (
-        new(head).tuned(TuningConfig(part="lora", rank=2)),
+        new(head, own_decoder=own).tuned(TuningConfig(part="lora", rank=2)),
         Exploration(temperature=1.5),
     )
     learn(policy)
@@ -185,6 +188,14 @@ def test_tokens_are_drawn_as_they_are_scored(tmp_path, head):
         many = policy.head(context[:1].expand(300, -1), torch.randn(300, 6))[:, 0]
         odds = policy.head.logits(context[:1], chunk[:1])[0, 0].softmax(0)
     assert (many[:, None] == policy.head.centres).float().mean(0) == pytest.approx(odds, abs=0.08)
+
+
+def test_whitened_values_have_equal_power_in_every_direction_that_has_any():
+    mixing = torch.randn(6, 6) + 3 * torch.eye(6)
+    memory = (torch.randn(40, 50, 1, 2, 6) @ mixing + 1).unflatten(4, (2, 3))
+    (matrix,) = whitening(Entry(part, part) for part in memory)
+    white = memory[:, :, 0, 1].reshape(-1, 6) @ matrix
+    assert white.T @ white / len(white) == pytest.approx(torch.eye(6), abs=0.15)
 
 
 def test_a_token_vla_reads_as_transformers_does():
