@@ -170,7 +170,8 @@ class OffPolicyConfig(Settings):
     residual: ResidualConfig = ResidualConfig()
     improvement: ImprovementConfig | None = ImprovementConfig(
         ppo_weight=0, climb=0.1, exploration=Exploration(min_std=0.07)
-    )  # None freezes the head
+    )  # None freezes the head, unless it imitates
+    imitation: ImitationConfig | None = None  # of all successes so far, after each round
 
 
 class ClippedConfig(Settings):
@@ -264,6 +265,8 @@ class CollectionConfig(Settings):
 
     candidates: Count = 8  # chunks drawn, of which the critics' favourite is carried out
     noise: Weight = 0.2  # added to each, on average, in standardised action units
+    # Also try long moves of single entries, and take one that raises every critic's score by this.
+    leap: Positive | None = None
 
 
 class DistillConfig(Settings):

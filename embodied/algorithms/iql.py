@@ -48,6 +48,10 @@ class Critics(Learner):
         """Ranks chunks as `value` does, on a scale that suits advantages and gradients."""
         return self.q.score(self.slow_q(context, chunk)).mean((1, 2))
 
+    def scores(self, context: Tensor, chunk: Tensor) -> Tensor:
+        """Each member's: (batch, members)."""
+        return self.q.score(self.slow_q(context, chunk))[..., 0]
+
     def uphill(self, context: Tensor, chunk: Tensor) -> Tensor:
         """The score's gradient, scaled so that its typical entry is one, whatever the reward."""
         with torch.enable_grad():

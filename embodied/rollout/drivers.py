@@ -22,6 +22,8 @@ from policies.policy import Policy
 from sims.envs import Steps
 from sims.task import Operator
 
+LEAPS = (-2.5, -1.2, 1.2, 2.5)  # standardised action units
+
 
 class Driver(ABC):
     actor = Actor.POLICY
@@ -68,16 +70,18 @@ class _Exploring(Deployed):
     def __call__(self, episodes: np.ndarray, window: Observations) -> np.ndarray:
         with hidden_precision(torch.float32):  # the sensors, as when it is deployed
             context, anchor = self.policy.observe(window)
-        return self.policy.codec.decode(self._choose(episodes, context), anchor).cpu().numpy()
+        return (
+            self.policy.codec.decode(self._choose(episodes, context, anchor), anchor).cpu().numpy()
+        )
 
     @abstractmethod
-    def _choose(self, episodes: np.ndarray, context: Tensor) -> Tensor: ...
+    def _choose(self, episodes: np.ndarray, context: Tensor, anchor: Tensor) -> Tensor: ...
 
 
 class Sampled(_Exploring):
     """A Gaussian policy, with its own noise."""
 
-    def _choose(self, episodes: np.ndarray, context: Tensor) -> Tensor:
+    def _choose(self, episodes: np.ndarray, context: Tensor, anchor: Tensor) -> Tensor:
         head = self.policy.head
         assert isinstance(head, GaussianHead)
         return head.with_grip(context, head.sample(context, head.noise(context)[:, head.arm])[0])
@@ -90,7 +94,11 @@ class BestOfN(_Exploring):
         super().__init__(policy)
         self.critics, self._config = critics, config
 
-    def _choose(self, episodes: np.ndarray, context: Tensor) -> Tensor:
+    def _choose(self, episodes: np.ndarray, context: Tensor, anchor: Tensor) -> Tensor:
+        chunks = self._best(episodes, context)
+        return self._leap(context, anchor, chunks, leap) if (leap := self._config.leap) else chunks
+
+    def _best(self, episodes: np.ndarray, context: Tensor) -> Tensor:
         context = context.repeat_interleave(self._config.candidates, 0)
         chunks = self.policy.draw(context).unflatten(1, (self.policy.config.execute, -1))
         # Most of the noise is shared along the chunk: a robot filters out the rest.
@@ -100,6 +108,23 @@ class BestOfN(_Exploring):
         scale = self._config.noise * boldness.repeat_interleave(self._config.candidates)
         chunks = chunks.flatten(1) + scale[:, None] * noise.flatten(1) * self.critics.latitude
         return best_of(chunks, self.critics.score(context, chunks), self._config.candidates)
+
+    def _leap(self, context: Tensor, anchor: Tensor, chunks: Tensor, margin: float) -> Tensor:
+        """Move one action entry a long way, where every critic expects much of that.
+
+        A policy that is sure of a wrong choice never draws the right one.
+        """
+        codec, size = self.policy.codec, self.policy.interface.action.size
+        ramp = torch.linspace(0.5, 1.4, self.policy.config.execute)[:, None]
+        each = [ramp * entry * length for entry in torch.eye(size) for length in LEAPS]
+        moves = torch.stack([0 * each[0], *each]).flatten(1).to(chunks.device)
+        context, anchor = (x.repeat_interleave(len(moves), 0) for x in (context, anchor))
+        # Past the bounds an action does no more, but a critic may think so.
+        tried = codec.encode(codec.decode((chunks[:, None] + moves).flatten(0, 1), anchor), anchor)
+        scores = self.critics.scores(context, tried).unflatten(0, (len(chunks), -1))
+        gains = (scores - scores[:, :1]).amin(2)
+        gains[:, 0] = margin
+        return best_of(tried, gains, len(moves))
 
 
 class Stochastic(_Exploring):
@@ -111,7 +136,7 @@ class Stochastic(_Exploring):
         self._paths: list[Path] = []
         self._owners: list[np.ndarray] = []
 
-    def _choose(self, episodes: np.ndarray, context: Tensor) -> Tensor:
+    def _choose(self, episodes: np.ndarray, context: Tensor, anchor: Tensor) -> Tensor:
         self._paths.append(self._head.explore(context, self._exploration))
         self._owners.append(episodes.copy())
         chunk = self._paths[-1].points[:, -1, : self._head.executed]

@@ -9,6 +9,7 @@ policy:
   vla: {layers: 2, vision_layers: 1, size: 64, expert_width: 0.1, bins: 16, self_attention: false}
 imitate: {updates: 300, batch: 16, rate: 1e-3}
 critics: {width: 32, batch: 32}
+collection: {leap: 0.5}
 offline:
   rounds: 1
   critic_updates: 10
@@ -20,6 +21,7 @@ online:
   rounds: 1
   episodes: 16
   off_policy:
+    imitation: {updates: 3, batch: 16, rate: 1e-4}
     critic_updates: 10
     improvement: {states: 16, updates: 3, batch: 16}
     residual: {states: 32, updates: 3, width: 32, batch: 16}

@@ -3,9 +3,12 @@
 from collections.abc import Iterator
 from functools import partial
 
+from embodied.algorithms.imitation import Imitation
 from embodied.algorithms.improvement import Improvement
 from embodied.algorithms.iql import Critics
 from embodied.algorithms.residual import ResidualLearner, with_residual
+from embodied.data.episode import worth_imitating
+from embodied.data.experience import imitation_examples
 from embodied.rollout.drivers import BestOfN
 from embodied.stages.imitate import see_anew
 from embodied.stages.online.rounds import Rounds
@@ -28,6 +31,20 @@ def off_policy_rounds(session: Session, given: Policy) -> Iterator[Policy]:
     if config.improvement and isinstance(policy.head, ScoringHead):
         improvement = track("improvement", Improvement(policy.head, config.improvement))
 
+    imitation = None
+    if config.imitation and isinstance(policy.head, ScoringHead):
+        imitation = track("imitation", Imitation(policy.head, config.imitation))
+
+    def imitate(key: str, learner: Imitation, updates: int) -> None:
+        """Its own successes hold what the critics chose, so they count for a third at least."""
+        good = worth_imitating(session.episodes)
+        own = [episode for episode in good if not episode.by_operator.all()]
+        repeats = (len(good) - len(own)) // 2 // max(len(own), 1)
+        examples = imitation_examples(policy, good + own * max(repeats - 1, 0))
+        session.journal.once(f"{key}/restart", learner.restart)
+        session.journal.once(f"{key}/residual", residual.forget)  # the actions include it already
+        session.train(key, updates, partial(learner.update, *examples))
+
     def learn(number: int, _: int) -> dict[str, float]:
         # The second half settles: the policy handed on must do without the critics' choice.
         boldness = min(1, 2 * (online.rounds + 1 - number) / online.rounds)
@@ -45,5 +62,7 @@ def off_policy_rounds(session: Session, given: Policy) -> Iterator[Policy]:
         key = f"{number:03}"
         experience.add(episodes)
         session.fit_critics(key, critics, experience, config.critic_updates, config.recent)
+        if imitation and config.imitation:
+            imitate(f"{key}/imitation", imitation, config.imitation.updates)
         session.train(f"{key}/policy", 1, partial(learn, number))
         yield policy

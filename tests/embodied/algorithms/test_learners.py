@@ -10,10 +10,16 @@ from embodied.algorithms.iql import Critics
 from embodied.algorithms.optimiser import Optimiser
 from embodied.algorithms.ppo import OnPolicyPpo, clipped_loss, joined, log_ratios
 from embodied.algorithms.residual import ResidualLearner, with_residual
-from embodied.config import CriticConfig, ImprovementConfig, PpoConfig, ResidualConfig
+from embodied.config import (
+    CollectionConfig,
+    CriticConfig,
+    ImprovementConfig,
+    PpoConfig,
+    ResidualConfig,
+)
 from embodied.data.experience import Transitions
 from embodied.rollout.collector import Collector
-from embodied.rollout.drivers import Stochastic
+from embodied.rollout.drivers import BestOfN, Stochastic
 from embodied.spec import TrainingError
 from sims.adapters import open_envs
 
@@ -100,3 +106,27 @@ def test_a_non_finite_gradient_never_reaches_the_weights():
     with pytest.raises(TrainingError):
         Optimiser(layer, 0.1).step(layer(torch.tensor([torch.nan])).sum())
     assert layer.weight.isfinite().all()
+
+
+def test_a_leap_is_taken_only_where_every_critic_expects_enough_of_it():
+    policy = made.policy(action={"low": (-99, -99), "high": (99, 99)}, temperature=0.0)
+    window = {"observation.state": np.zeros((2, 1, 3), np.float32)}
+    window["observation.state"][1, 0, 2] = 5
+    context, _ = policy.observe(window)
+    own = policy.draw(context).detach()
+
+    def scores(seen, chunks):
+        """Both like the second entry raised, but one of them only in the first state."""
+        first = (seen == context[0]).all(1)
+        raised = (chunks - own[(~first).long()])[:, 1::2].mean(1)
+        return torch.stack([raised, raised * first], 1)
+
+    critics = Critics(policy, CriticConfig(width=8), sparse=True)
+    critics.scores = scores
+
+    def moved(margin):
+        driver = BestOfN(policy, critics, CollectionConfig(candidates=1, noise=0.0, leap=margin))
+        return np.sign((driver(np.arange(2), window) - policy.plan(window)).mean(1).round(3))
+
+    assert moved(0.5).tolist() == [[0, 1], [0, 0]]
+    assert not moved(3.0).any()

@@ -71,6 +71,16 @@ def test_the_gate_tells_better_from_the_same_and_from_worse(line, step, verdict)
     assert judge(walker(0.075), walker(step), *estimators, CONFIG).verdict is verdict
 
 
+def test_it_can_be_told_to_wait_for_failures(line):
+    walker, *estimators, experience = line
+    ends = experience["discount"][:, 0] == 0
+    failures = experience.episode_count - int(ends.sum())
+    config = CONFIG.model_copy(update={"failures": failures + 1})
+    assert experience.failure_count == failures
+    judgement = judge(walker(0.075), walker(0.25), *estimators, experience, config)
+    assert judgement.verdict is Verdict.UNSURE
+
+
 @pytest.mark.parametrize(
     ("gains", "error", "verdict"),
     [
