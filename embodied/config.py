@@ -298,7 +298,6 @@ ROBOT_DEFAULTS: dict[str, Any] = {
 }
 
 _ON_POLICY = {"rate": 5e-6, "batch": 256, "rescore": True, "exploration": {"sde": 0.5}}
-_STATES = {"states": 1024, "batch": 64}
 # For a VLA, whose weights are pretrained, and whose every pass costs a thousand times more.
 VLA_DEFAULTS: dict[str, Any] = {
     "imitate": {"batch": 64, "rate": 1e-4},
@@ -306,7 +305,7 @@ VLA_DEFAULTS: dict[str, Any] = {
     "offline": {
         "rounds": 2,
         "episodes": 64,
-        "improvement": _STATES | {"rate": 2e-5, "group": 4},
+        "improvement": {"states": 1024, "batch": 64, "rate": 2e-5, "group": 4, "ppo_weight": 0.0},
         "residual": {"states": 2048},
         "reimitation": {"updates": 500, "batch": 64, "rate": 2e-5},
         "gate": {"states": 256, "rollouts": 32, "failures": 50},
@@ -314,7 +313,8 @@ VLA_DEFAULTS: dict[str, Any] = {
     "online": {
         "episodes": 64,
         "off_policy": {
-            "improvement": _STATES | {"rate": 2e-5, "group": 4},
+            "improvement": None,  # it has cost every VLA precision so far
+            "imitation": {"updates": 500, "batch": 64, "rate": 2e-5},
             "residual": {"states": 2048},
         },
         "ppo": _ON_POLICY,

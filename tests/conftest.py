@@ -47,6 +47,14 @@ def seeded():
     torch.manual_seed(0)
 
 
+@pytest.fixture(autouse=True)
+def ordinary_priority():
+    """Under root, the AV1 encoder puts its caller on real-time scheduling, starving others."""
+    yield
+    if hasattr(os, "sched_setscheduler") and os.sched_getscheduler(0) == os.SCHED_FIFO:
+        os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
+
+
 @pytest.fixture(scope="session")
 def demonstrations(tmp_path_factory):
     """A zarr of clumsy demonstrations of `toy:Reach-v0`, with no outcomes."""
