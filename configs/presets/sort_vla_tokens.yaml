@@ -13,7 +13,7 @@ policy:
     layers: 3
     vision_layers: 1
     size: 64
-    own_decoder: true  # the language model itself would cost twenty times as much
+    own_decoder: true  # the language model itself would cost far more
     expert_width: 0.25
     bins: 64
 imitate: {updates: 8000, batch: 48, rate: 1.5e-3}
@@ -22,5 +22,5 @@ critics: {privileged: true}
 online:
   method: ppo
   rounds: 8
-  ppo: {rate: 3e-5, level: action, warm_up: 1, exploration: {temperature: 0.5}}
-  grpo: {rate: 3e-5, level: token, exploration: {temperature: 0.5}}
+  ppo: {rate: 2e-5, level: action, warm_up: 1, exploration: {temperature: 0.5}}
+  grpo: {rate: 2e-5, level: token, exploration: {temperature: 0.5}}

@@ -85,7 +85,10 @@ def test_gymnasium_accepts_it_and_a_vector_gives_the_same_episodes():
     action = np.float32([0, 0.1, 0.1, 0.3, 0])
     batch, single = envs.step(np.tile(action, (3, 1)))[0], env.step(action)[0]
     assert batch in envs.observation_space
-    np.testing.assert_equal({name: values[2] for name, values in batch.items()}, single)
+    assert batch.keys() == single.keys()
+    assert batch["task"][2] == single["task"]
+    for name in single.keys() - {"task"}:  # a batch's vector instructions may round otherwise
+        np.testing.assert_allclose(batch[name][2], single[name], atol=1e-6, err_msg=name)
     assert PRIVILEGED in single
     assert ENVIRONMENT_STATE not in single
 
