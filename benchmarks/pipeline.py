@@ -29,9 +29,11 @@ def main(
             number,
             *(
                 f"{run[s]['success_rate']:.1%}" + " (not kept)" * (not run[s]["handed_on"])
+                if s in run
+                else ""
                 for s in STAGES
             ),
-            f"{run['distill']['mean_steps']:.1f} ({demonstrated:.1f})",
+            f"{run['stages'][-1]['mean_steps']:.1f} ({demonstrated:.1f})",
             f"{run['env_steps']:,}",
             "resumed" if cost["resumed"] else f"{cost['seconds']:.0f} s",
             f"{cost['peak_gb']:.2f} GB",
