@@ -128,7 +128,11 @@ def vla(device: str) -> str:
     small = ["demonstrations=4", "env.max_steps=24", "env.count=16", "evaluation.interim=0"]
     small += ["imitate.updates=20", "offline.gate.states=16", "evaluation.videos=0"]
     small += ["evaluation.episodes=4", "evaluation.trial=4"]
-    flow = train(device, "sort_vla", *BRIEF, *small, "offline.improvement={states: 16, updates: 5}")
+    whole = [
+        "stages=[imitate,offline,online,distill]",
+        "offline.improvement={states: 16, updates: 5}",
+    ]
+    flow = train(device, "sort_vla", *BRIEF, *small, *whole)
     rounds = ["online.rounds=1", "online.episodes=4", "online.ppo.warm_up=0"]
     _, tokens = train(device, "sort_vla_tokens", *small, *rounds)
     assert tokens["curves"]["first_clipped"][0][1] == 0, "the first update was clipped"

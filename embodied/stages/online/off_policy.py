@@ -33,7 +33,7 @@ def off_policy_rounds(session: Session, given: Policy) -> Iterator[Policy]:
 
     imitation = None
     if config.imitation and isinstance(policy.head, ScoringHead):
-        imitation = track("imitation", Imitation(policy.head, config.imitation))
+        imitation = track("self_imitation", Imitation(policy.head, config.imitation))
 
     def imitate(key: str, learner: Imitation, updates: int) -> None:
         """Its own successes hold what the critics chose, so they count for a third at least."""
