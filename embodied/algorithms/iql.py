@@ -46,7 +46,7 @@ class Critics(Learner):
 
     def score(self, context: Tensor, chunk: Tensor) -> Tensor:
         """Ranks chunks as `value` does, on a scale that suits advantages and gradients."""
-        return self.q.score(self.slow_q(context, chunk)).mean((1, 2))
+        return self.scores(context, chunk).mean(1)
 
     def scores(self, context: Tensor, chunk: Tensor) -> Tensor:
         """Each member's: (batch, members)."""

@@ -1,6 +1,7 @@
 """Whatever picks the actions of a rollout."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -114,10 +115,7 @@ class BestOfN(_Exploring):
 
         A policy that is sure of a wrong choice never draws the right one.
         """
-        codec, size = self.policy.codec, self.policy.interface.action.size
-        ramp = torch.linspace(0.5, 1.4, self.policy.config.execute)[:, None]
-        each = [ramp * entry * length for entry in torch.eye(size) for length in LEAPS]
-        moves = torch.stack([0 * each[0], *each]).flatten(1).to(chunks.device)
+        codec, moves = self.policy.codec, self._moves
         context, anchor = (x.repeat_interleave(len(moves), 0) for x in (context, anchor))
         # Past the bounds an action does no more, but a critic may think so.
         tried = codec.encode(codec.decode((chunks[:, None] + moves).flatten(0, 1), anchor), anchor)
@@ -125,6 +123,15 @@ class BestOfN(_Exploring):
         gains = (scores - scores[:, :1]).amin(2)
         gains[:, 0] = margin
         return best_of(tried, gains, len(moves))
+
+    @cached_property
+    def _moves(self) -> Tensor:
+        """Staying put, and then each leap: (moves, executed entries)."""
+        policy = self.policy
+        ramp = torch.linspace(0.5, 1.4, policy.config.execute)[:, None]
+        entries = torch.eye(policy.interface.action.size)
+        each = [ramp * entry * length for entry in entries for length in LEAPS]
+        return torch.stack([0 * each[0], *each]).flatten(1).to(policy.device)
 
 
 class Stochastic(_Exploring):

@@ -66,6 +66,10 @@ class TokenVla(Vla):
     def language_model(self) -> Any:
         return self.vlm.text_model
 
+    @property
+    def _slot_model(self) -> Any:
+        return self.decoder or self.language_model
+
     def head_modules(self) -> list[nn.Module]:
         own = [self.decoder] if self.decoder else []
         return [self.slots, self.state_in, self.action_in, self.action_out, *own]
@@ -131,7 +135,7 @@ class TokenVla(Vla):
         to_prefix = prefix_mask[:, None].expand(-1, count, -1)
         allowed = torch.cat([to_prefix, between.expand(len(x), -1, -1)], 2)[:, None]
         with torch.autocast(x.device.type, torch.bfloat16, enabled=self._lowered(x.device)):
-            hidden = (self.decoder or self.language_model)(
+            hidden = self._slot_model(
                 inputs_embeds=x,
                 attention_mask=allowed,
                 position_ids=prefix_mask.sum(1, keepdim=True) + own,
@@ -143,7 +147,7 @@ class TokenVla(Vla):
     def _lowered(self, device: torch.device) -> bool:
         with hidden_autocast(device):
             asked = torch.is_autocast_enabled(device.type)
-        return asked or (self.decoder or self.language_model).norm.weight.dtype == torch.bfloat16
+        return asked or self._slot_model.norm.weight.dtype == torch.bfloat16
 
 
 class TokenHead(ScoringHead):
